@@ -1,0 +1,129 @@
+//! Remembers file digests by what `stat` says, so that an unchanged file is not read.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustc_hash::FxHashMap;
+
+use crate::Store;
+
+const SECOND: i64 = 1_000_000_000;
+const ENTRY_BYTES: usize = 5 * 8 + 32;
+/// Entries that a run did not use are kept up to this many, for the other targets of a project.
+const SPARE_ENTRIES: usize = 20_000;
+
+/// What identifies one version of one file: device, inode, size, mtime and ctime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp([u64; 5]);
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        let nanoseconds = |seconds: i64, rest: i64| seconds.wrapping_mul(SECOND).wrapping_add(rest) as u64;
+        let modified = nanoseconds(file.mtime(), file.mtime_nsec());
+        Self([file.dev(), file.ino(), file.size(), modified, nanoseconds(file.ctime(), file.ctime_nsec())])
+    }
+
+    /// Whether any write from `time` on must give the file another stamp. A file system's clock ticks coarsely: every
+    /// few milliseconds, or every two seconds where it keeps no fractions.
+    pub fn settled_before(&self, time: SystemTime) -> bool {
+        let changed = (self.0[3] as i64).max(self.0[4] as i64);
+        let tick = if changed % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+        time.duration_since(UNIX_EPOCH).is_ok_and(|now| i128::from(changed) + i128::from(tick) < now.as_nanos() as i128)
+    }
+}
+
+/// The digests of one family of files, all made with one algorithm.
+#[derive(Debug, Default)]
+pub struct FileMemo {
+    name: String,
+    /// Each with whether this run used it.
+    loaded: FxHashMap<Stamp, ([u8; 32], AtomicBool)>,
+    learnt: Mutex<Learnt>,
+}
+
+#[derive(Debug, Default)]
+struct Learnt {
+    digests: FxHashMap<Stamp, [u8; 32]>,
+    unsaved: bool,
+}
+
+impl FileMemo {
+    pub fn load(store: &Store, name: &str) -> Self {
+        let name = format!("stamps/{name}");
+        let bytes = store.read(&name).unwrap_or_default();
+        let loaded = bytes.as_chunks::<ENTRY_BYTES>().0.iter().map(|entry| {
+            let words = entry.as_chunks::<8>().0;
+            let stamp = Stamp(std::array::from_fn(|at| u64::from_le_bytes(words[at])));
+            (stamp, (std::array::from_fn(|at| entry[40 + at]), AtomicBool::new(false)))
+        });
+        Self { name, loaded: loaded.collect(), learnt: Mutex::default() }
+    }
+
+    /// The digest of the file with this stamp, from `compute` unless it is remembered.
+    pub fn digest(&self, stamp: Stamp, compute: impl FnOnce() -> io::Result<[u8; 32]>) -> io::Result<[u8; 32]> {
+        if let Some((digest, used)) = self.loaded.get(&stamp) {
+            used.store(true, Ordering::Relaxed);
+            return Ok(*digest);
+        }
+        let learnt = || self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(digest) = learnt().digests.get(&stamp) {
+            return Ok(*digest);
+        }
+        let settled = stamp.settled_before(SystemTime::now());
+        let digest = compute()?;
+        if settled {
+            let mut learnt = learnt();
+            learnt.digests.insert(stamp, digest);
+            learnt.unsaved = true;
+        }
+        Ok(digest)
+    }
+
+    /// Writes nothing unless something was learnt.
+    pub fn save(&self, store: &Store) -> io::Result<()> {
+        let mut learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        if !std::mem::take(&mut learnt.unsaved) {
+            return Ok(());
+        }
+        let keep_spare = self.loaded.len() < SPARE_ENTRIES;
+        let kept = self.loaded.iter().filter(|(_, (_, used))| keep_spare || used.load(Ordering::Relaxed));
+        let mut bytes = Vec::with_capacity((self.loaded.len() + learnt.digests.len()) * ENTRY_BYTES);
+        for (stamp, digest) in kept.map(|(stamp, (digest, _))| (stamp, digest)).chain(&learnt.digests) {
+            bytes.extend(stamp.0.iter().flat_map(|word| word.to_le_bytes()));
+            bytes.extend(digest);
+        }
+        store.write(&self.name, &bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stamp(changed: SystemTime) -> Stamp {
+        let time = changed.duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64;
+        Stamp([1, 2, 3, time, time])
+    }
+
+    #[test]
+    fn only_a_file_older_than_its_hashing_is_remembered() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let minute = std::time::Duration::from_secs(60);
+        let (old, fresh) = (stamp(SystemTime::now() - minute), stamp(SystemTime::now() + minute));
+
+        let memo = FileMemo::load(&store, "files");
+        for file in [old, fresh] {
+            memo.digest(file, || Ok([1; 32])).unwrap();
+        }
+        memo.save(&store).unwrap();
+
+        let memo = FileMemo::load(&store, "files");
+        assert_eq!(memo.digest(old, || Ok([2; 32])).unwrap(), [1; 32]);
+        assert_eq!(memo.digest(fresh, || Ok([2; 32])).unwrap(), [2; 32]);
+    }
+}

@@ -1,0 +1,3 @@
+//! The `nyl` command: arguments in, text out.
+
+fn main() {}

@@ -1,0 +1,84 @@
+//! Every stable code, with its meaning and its general fix. A released code is never renamed or reused.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Declares the codes of one subject: `CONSTANT = "NYL-…", "meaning", "fix";`.
+macro_rules! codes {
+    ($($constant:ident = $name:literal, $meaning:literal, $fix:literal;)*) => {
+        $(
+            #[doc = $meaning]
+            pub const $constant: super::Code = super::Code(&super::Entry { name: $name, meaning: $meaning, fix: $fix });
+        )*
+        pub(super) const ALL: &[super::Code] = &[$($constant),*];
+    };
+}
+
+/// Lists the subjects, each with its heading in the reference.
+macro_rules! subjects {
+    ($($module:ident: $heading:literal,)*) => {
+        $(pub use $module::*;)*
+        pub const SUBJECTS: &[(&str, &[Code])] = &[$(($heading, $module::ALL)),*];
+    };
+}
+
+mod project;
+
+subjects! {
+    project: "Reading a project",
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Entry {
+    name: &'static str,
+    meaning: &'static str,
+    fix: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Code(&'static Entry);
+
+impl Code {
+    pub fn all() -> impl Iterator<Item = Code> {
+        SUBJECTS.iter().flat_map(|(_, codes)| codes.iter().copied())
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|code| code.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn meaning(self) -> &'static str {
+        self.0.meaning
+    }
+
+    pub fn fix(self) -> &'static str {
+        self.0.fix
+    }
+}
+
+impl std::fmt::Display for Code {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl std::fmt::Debug for Code {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Code {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::named(&String::deserialize(from)?).ok_or_else(|| de::Error::custom("unknown code"))
+    }
+}

@@ -1,0 +1,65 @@
+codes! {
+    USAGE = "NYL-USAGE",
+        "The command line asks for something that cannot be done as written.",
+        "see the command's --help";
+    IO = "NYL-IO",
+        "A file or folder could not be read or written.",
+        "check that the path exists, that you may use it, and that the disk has room";
+    GIT = "NYL-GIT",
+        "A Git repository could not be read, or a Git command failed.",
+        "check the repository with `git status`, and your access to its remote";
+    LIMIT = "NYL-LIMIT",
+        "An input is past one of the stated limits.",
+        "make the input smaller, or split it";
+    PROJECT_NOT_FOUND = "NYL-PROJECT-NOT-FOUND",
+        "Neither the given folder nor any above it holds a nyl.toml.",
+        "run nyl inside a project, pass the project's path, or create a nyl.toml at its root";
+    SETTINGS = "NYL-SETTINGS",
+        "nyl.toml is not valid TOML, or has an unknown key or a value of the wrong type.",
+        "correct nyl.toml";
+    SEARCH_PATH = "NYL-SEARCH-PATH",
+        "A search path that nyl.toml names does not exist.",
+        "create the folder, or remove it from nyl.toml";
+    ENCODING = "NYL-ENCODING",
+        "A file is not UTF-8 text.",
+        "save the file as UTF-8";
+    FILE_CHANGED = "NYL-FILE-CHANGED",
+        "A file changed while it was being rendered.",
+        "run the command again";
+    YAML_SYNTAX = "NYL-YAML-SYNTAX",
+        "A file or a chart's output is not YAML that Kubernetes can read.",
+        "correct the YAML: indent with spaces, and quote text that holds `: ` or starts with a sign";
+    YAML_REPEATED_KEY = "NYL-YAML-REPEATED-KEY",
+        "A mapping has one key twice. In a project's file that is an error; in a chart's output the last one wins.",
+        "remove one of the two, or put `---` between them if they belong to different objects";
+    TEMPLATE = "NYL-TEMPLATE",
+        "A Jinja template has a syntax error or failed.",
+        "correct the template; wrap text meant for another tool in `{% raw %}` and `{% endraw %}`";
+    TEMPLATE_UNDEFINED = "NYL-TEMPLATE-UNDEFINED",
+        "A template uses a value that does not exist.",
+        "define the value in the Cluster's or the target's `values`, or give it a `| default(…)`";
+    SECRET_INPUTS = "NYL-SECRET-INPUTS",
+        "A template reads `secrets` or `env`, which are kept out of a tree unless you admit them.",
+        "pass --allow-secret-inputs if these values may be written to the rendered tree";
+    KIND_UNKNOWN = "NYL-KIND-UNKNOWN",
+        "A document is in one of Nyl's API groups, but its kind or version is not one of Nyl's.",
+        "correct `apiVersion` and `kind`";
+    FIELD_UNKNOWN = "NYL-FIELD-UNKNOWN",
+        "A resource has a field that its kind does not have.",
+        "correct the field's name or indentation, or remove it";
+    FIELD_INVALID = "NYL-FIELD-INVALID",
+        "A field is missing, or its value is not one that the field takes.",
+        "correct the field";
+    NOT_LITERAL = "NYL-NOT-LITERAL",
+        "A field that is read before templating holds a template.",
+        "write the field out, without a template";
+    RESOURCE_DUPLICATE = "NYL-RESOURCE-DUPLICATE",
+        "Two control resources, or two Releases of one group, have the same kind and name.",
+        "rename or remove one of them";
+    REFERENCE_UNKNOWN = "NYL-REFERENCE-UNKNOWN",
+        "A name refers to a resource that the project does not declare.",
+        "correct the name, or declare the resource in a YAML file that Git does not ignore";
+    PREFIX_OVERLAP = "NYL-PREFIX-OVERLAP",
+        "Two targets publish to overlapping folders of one branch.",
+        "give each target its own `publication.pathPrefix`, neither inside the other";
+}

@@ -1,0 +1,100 @@
+//! Problems as plain data. Only the command line formats them.
+
+pub mod codes;
+mod span;
+mod suggest;
+
+use serde::{Deserialize, Serialize};
+
+pub use codes::Code;
+pub use span::Span;
+pub use suggest::{nearest, suggestion};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Note,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub code: Code,
+    pub severity: Severity,
+    pub message: String,
+    /// The first is where the problem is; the others explain it.
+    pub labels: Vec<Label>,
+    /// What led there, outermost first, and other lines of detail.
+    pub notes: Vec<String>,
+    /// Replaces the code's general fix.
+    fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    pub span: Span,
+    pub text: String,
+}
+
+/// Independent problems are reported together.
+pub type Diagnostics = Vec<Diagnostic>;
+
+impl Diagnostic {
+    pub fn error(code: Code, message: impl Into<String>) -> Self {
+        Self { code, severity: Severity::Error, message: message.into(), labels: vec![], notes: vec![], fix: None }
+    }
+
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, message) }
+    }
+
+    pub fn info(code: Code, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::error(code, message) }
+    }
+
+    pub fn at(self, span: Span) -> Self {
+        self.label(span, "")
+    }
+
+    pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
+        self.labels.push(Label { span, text: text.into() });
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    /// What to do about it.
+    pub fn advice(&self) -> &str {
+        self.fix.as_deref().unwrap_or(self.code.fix())
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Applies `edit` to every piece of text that could quote an input.
+    pub fn edit_text(&mut self, edit: impl Fn(&mut String)) {
+        let labels = self.labels.iter_mut().flat_map(|label| [&mut label.text, &mut label.span.excerpt]);
+        labels.chain([&mut self.message]).chain(&mut self.notes).chain(&mut self.fix).for_each(edit);
+    }
+}
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(diagnostic: Diagnostic) -> Self {
+        vec![diagnostic]
+    }
+}
+
+/// Drops repeats and keeps the order.
+pub fn distinct(diagnostics: impl IntoIterator<Item = Diagnostic>) -> Diagnostics {
+    let mut seen = std::collections::HashSet::new();
+    diagnostics.into_iter().filter(|diagnostic| seen.insert(diagnostic.clone())).collect()
+}

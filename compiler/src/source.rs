@@ -1,0 +1,37 @@
+//! The coordinates of remote inputs. The compiler names them; the runtime finds their bytes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum SourceRequest {
+    /// A RemoteManifest's URL, with its parameters filled in.
+    Manifest { url: String },
+    /// A chart in a Helm repository, or in a registry when `repository` starts with `oci://`. The version may be a
+    /// range.
+    Chart { repository: String, name: String, version: Option<String> },
+    /// A chart in a Git repository, with its dependencies in place.
+    GitChart { repository: String, revision: String, subpath: Option<String> },
+    /// A whole repository at a locked commit, for a remote ApplicationGroup.
+    GitTree { repository: String, revision: String, commit: String },
+    /// One file at a locked commit, for a `fromGit` input.
+    GitFile { repository: String, revision: String, commit: String, path: String },
+}
+
+/// The coordinate, as the vendor lock and messages show it.
+impl fmt::Display for SourceRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Manifest { url } => f.write_str(url),
+            Self::Chart { repository, name, version: Some(version) } => write!(f, "{repository}#{name}@{version}"),
+            Self::Chart { repository, name, version: None } => write!(f, "{repository}#{name}"),
+            Self::GitChart { repository, revision, subpath: Some(path) } => write!(f, "{repository}@{revision}#{path}"),
+            Self::GitChart { repository, revision, subpath: None } => write!(f, "{repository}@{revision}"),
+            Self::GitTree { repository, revision, commit } => write!(f, "{repository}@{revision} (commit {commit})"),
+            Self::GitFile { repository, revision, commit, path } => {
+                write!(f, "{repository}@{revision}#{path} (commit {commit})")
+            }
+        }
+    }
+}
