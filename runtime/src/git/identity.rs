@@ -1,0 +1,48 @@
+use std::fmt;
+use std::str::FromStr;
+
+use super::Repository;
+
+/// Who a commit is by. Neither part can break out of its place in a commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    name: String,
+    email: String,
+}
+
+impl Identity {
+    pub fn new(name: &str, email: &str) -> Option<Self> {
+        let fits = |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_control() || c == '<' || c == '>');
+        let (name, email) = (name.trim(), email.trim());
+        (fits(name) && fits(email)).then(|| Self { name: name.into(), email: email.into() })
+    }
+
+    pub(super) fn now(&self) -> gix::actor::Signature {
+        let time = gix::date::Time::now_local_or_utc();
+        gix::actor::Signature { name: self.name.as_str().into(), email: self.email.as_str().into(), time }
+    }
+}
+
+impl FromStr for Identity {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.trim().strip_suffix('>').and_then(|rest| rest.split_once('<'));
+        parts.and_then(|(name, email)| Self::new(name, email)).ok_or("expected the form `Name <email>`")
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} <{}>", self.name, self.email)
+    }
+}
+
+impl Repository {
+    /// The author that `git commit` would record here, if one is configured.
+    pub fn author(&self) -> Option<Identity> {
+        let repository = self.gix();
+        let author = repository.author()?.ok()?;
+        Identity::new(&author.name.to_string(), &author.email.to_string())
+    }
+}

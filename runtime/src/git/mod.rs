@@ -1,0 +1,138 @@
+//! Git without a checkout. gix reads and builds objects; the `git` program fetches and pushes, because it alone knows
+//! the user's credential helpers and can move several refs at once. No other module starts `git`.
+
+mod identity;
+mod objects;
+mod program;
+mod remote;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::path::Path;
+
+use nyl_compiler::{Diagnostic, codes};
+
+pub use gix::ObjectId as Oid;
+pub use identity::Identity;
+pub use objects::{Commit, Edit, Mode, TreeEntry};
+pub use remote::{Depth, RefUpdate, Refs};
+
+pub type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// A repository on this machine. Clones are cheap and share it.
+#[derive(Clone)]
+pub struct Repository {
+    shared: gix::ThreadSafeRepository,
+    /// Configuration for the `git` program, on top of what it finds itself.
+    settings: Vec<(String, String)>,
+}
+
+impl Repository {
+    /// The repository that `path` lies in, if any.
+    pub fn discover(path: &Path) -> Result<Option<Self>> {
+        let path = std::path::absolute(path).map_err(failed("find the repository"))?;
+        let root = path.ancestors().find(|folder| folder.join(".git").exists());
+        root.map(Self::open).transpose()
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let shared = gix::ThreadSafeRepository::open(path).map_err(failed(format!("open {}", path.display())))?;
+        Ok(Self { shared, settings: vec![] })
+    }
+
+    /// Opens the bare repository at `path`, creating it if need be. Several processes may do so at once.
+    pub fn bare(path: &Path) -> Result<Self> {
+        if !path.join("HEAD").exists() {
+            let create = || -> std::result::Result<(), Box<dyn std::error::Error>> {
+                let parent = path.parent().ok_or("it has no parent folder")?;
+                std::fs::create_dir_all(parent)?;
+                let staging = tempfile::tempdir_in(parent)?;
+                let staged = staging.path().join("repository");
+                gix::init_bare(&staged)?;
+                Ok(std::fs::rename(staged, path)
+                    .or_else(|e| if path.join("HEAD").exists() { Ok(()) } else { Err(e) })?)
+            };
+            create().map_err(failed(format!("create a repository at {}", path.display())))?;
+        }
+        Self::open(path)
+    }
+
+    /// Reaches remotes as `checkout` does: CI systems keep their token in the clone's own configuration.
+    pub fn with_access_of(mut self, checkout: &Self) -> Self {
+        use gix::config::Source;
+        let repository = checkout.gix();
+        let config = repository.config_snapshot();
+        for section in config.plumbing().sections() {
+            let (header, meta) = (section.header(), section.meta());
+            let own = matches!(meta.source, Source::Local | Source::Worktree);
+            let name = header.name().to_string().to_lowercase();
+            let subsection = header.subsection_name().map(|name| format!(".{name}")).unwrap_or_default();
+            for (key, value) in section.body() {
+                let key = key.to_string().to_lowercase();
+                // An include may depend on the clone's folder. A header is never repeated: servers refuse that.
+                let unseen = own || (meta.level > 0 && key != "extraheader");
+                let access =
+                    matches!(&*name, "credential" | "http" | "url" | "ssh" | "protocol") || key == "sshcommand";
+                if unseen && access {
+                    self.settings.push((format!("{name}{subsection}.{key}"), value.to_string()));
+                }
+            }
+        }
+        self
+    }
+
+    /// The folder that holds the objects and branches, also from a linked worktree.
+    pub fn git_dir(&self) -> std::path::PathBuf {
+        self.gix().common_dir().into()
+    }
+
+    /// The root of the checkout, unless the repository is bare.
+    pub fn work_dir(&self) -> Option<&Path> {
+        self.shared.work_dir()
+    }
+
+    /// The URL of a remote as configured, with a relative path made absolute.
+    pub fn remote_url(&self, remote: &str) -> Option<String> {
+        let url = self.gix().config_snapshot().string(&*format!("remote.{remote}.url"))?.to_string();
+        Some(match self.work_dir() {
+            Some(root) if local_path(&url).is_some_and(Path::is_relative) => root.join(url).display().to_string(),
+            _ => url,
+        })
+    }
+
+    /// A handle for this thread, for whatever this module does not wrap.
+    pub fn gix(&self) -> gix::Repository {
+        self.shared.to_thread_local()
+    }
+}
+
+/// The folder that a URL names, if it is on this machine.
+pub fn local_path(url: &str) -> Option<&Path> {
+    match url.strip_prefix("file://") {
+        Some(path) => Some(Path::new(path)),
+        // As for Git, a colon before the first slash makes it a host.
+        None => (!url.split('/').next().unwrap_or(url).contains(':')).then(|| Path::new(url)),
+    }
+}
+
+/// Whether Git accepts `name` as a ref's full name.
+pub fn is_ref_name(name: &str) -> bool {
+    name.starts_with("refs/") && gix::validate::reference::name(name.into()).is_ok()
+}
+
+/// `text` without the user and password of any URL in it.
+pub fn without_credentials(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut clean = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let host_end = part.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(part.len());
+        clean += "://";
+        clean += &part[part[..host_end].rfind('@').map_or(0, |at| at + 1)..];
+    }
+    clean
+}
+
+fn failed<E: Display>(action: impl Display) -> impl FnOnce(E) -> Diagnostic {
+    move |error| Diagnostic::error(codes::GIT, without_credentials(&format!("cannot {action}: {error:#}")))
+}
