@@ -3,9 +3,25 @@
 //!
 //! This crate is internal to `nyl` and offers no API to other programs.
 
+mod chart;
+mod compiler;
+pub mod control;
 pub mod diagnostic;
+pub mod document;
+mod files;
+pub mod place;
+pub mod query;
+pub mod release;
+mod rendered;
+pub mod selection;
+pub mod settings;
 pub mod source;
+mod template;
+pub mod tree;
 pub mod world;
 
+pub use compiler::{Compiled, Compiler};
 pub use diagnostic::{Diagnostic, Diagnostics, codes};
+pub use query::{Options, Outcome};
+pub use rendered::{RenderedFile, RenderedTree};
 pub use world::World;

@@ -120,6 +120,9 @@ pub trait World: Send + Sync {
     /// file under any name.
     fn source_files(&self, request: &SourceRequest, digest: Digest) -> Result<Arc<Files>, Diagnostic>;
 
+    /// Says that these sources are about to be asked for, so that they can be fetched together.
+    fn prefetch(&self, _requests: &[Arc<SourceRequest>]) {}
+
     /// The version of the `helm` program.
     fn helm_version(&self) -> Result<String, Diagnostic>;
 

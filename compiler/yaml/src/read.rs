@@ -29,8 +29,6 @@ pub enum Dialect {
 pub struct Document<'t> {
     pub value: Value,
     pub piece: Piece<'t>,
-    /// Counts from 1, empty documents included.
-    pub number: usize,
     /// The keys that a later one replaced. Always empty for [`Dialect::Own`].
     pub repeated_keys: Vec<String>,
 }
@@ -44,14 +42,14 @@ pub fn read(stream: &str, dialect: Dialect) -> Result<Vec<Document<'_>>, Error> 
 pub fn documents(stream: &str, dialect: Dialect) -> impl Iterator<Item = Result<Document<'_>, Error>> {
     let too_large = (stream.len() > MAX_BYTES)
         .then_some(Error { problem: Problem::Limit("the text is larger than the limit of 64 MiB"), at: 0..0 });
-    let pieces = split(if too_large.is_some() { "" } else { stream }).enumerate();
-    let documents = pieces.filter(|(_, piece)| piece.has_content()).flat_map(move |(index, piece)| {
+    let pieces = split(if too_large.is_some() { "" } else { stream });
+    let documents = pieces.filter(Piece::has_content).flat_map(move |piece| {
         let mut reader = Reader::new(piece, dialect);
         match reader.values().or_else(|error| json_values(piece).ok_or(error)) {
             Ok(values) => (values.into_iter().filter(|value| !value.is_null()))
                 .map(|value| {
                     let repeated_keys = std::mem::take(&mut reader.repeated_keys);
-                    Ok(Document { value, piece, number: index + 1, repeated_keys })
+                    Ok(Document { value, piece, repeated_keys })
                 })
                 .collect(),
             Err(error) => vec![Err(error)],

@@ -22,9 +22,13 @@ macro_rules! subjects {
 }
 
 mod project;
+mod release;
+mod tree;
 
 subjects! {
     project: "Reading a project",
+    release: "Rendering a Release",
+    tree: "Assembling and writing a tree",
 }
 
 #[derive(PartialEq, Eq, Hash)]

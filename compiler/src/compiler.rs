@@ -1,0 +1,194 @@
+//! The database's front door, and the only place that fans out: rayon inside a query would corrupt salsa's stack, so
+//! the slow queries are warmed side by side from here, and the query that gathers them then finds them done.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nyl_yaml::Value;
+use rayon::prelude::*;
+use salsa::DatabaseImpl;
+
+use crate::control::{self, Kind, Overview, Target};
+use crate::diagnostic::distinct;
+use crate::place::Place;
+use crate::query::{self, Cx, Db, Host, Options, Outcome, Scope, Watched};
+use crate::release::{self, Entry};
+use crate::rendered::{RenderedFile, RenderedTree};
+use crate::tree::{self, Placed, Reach, Scopes};
+use crate::world::Event;
+use crate::{Diagnostic, Diagnostics, World, chart, settings, template};
+
+/// A shorter secret would match too much else to be worth hiding.
+const SHORTEST_SECRET: usize = 4;
+
+/// A result with its warnings, or errors with the warnings that were found on the way.
+pub type Compiled<T> = Outcome<(T, Diagnostics)>;
+
+/// A clone shares the database, and is how another thread asks it.
+#[derive(Clone)]
+pub struct Compiler {
+    db: DatabaseImpl,
+}
+
+impl Compiler {
+    pub fn new(world: Arc<dyn World>, options: Options) -> Self {
+        let db = DatabaseImpl::new();
+        Host::install(&db, world, options);
+        Self { db }
+    }
+
+    pub(crate) fn db(&self) -> &dyn Db {
+        &self.db
+    }
+
+    /// Has the next question look again at whatever may have changed. Waits until every clone is gone.
+    pub fn refresh(&mut self, may_have_changed: impl Fn(&Watched) -> bool) {
+        query::refresh(&mut self.db, may_have_changed);
+    }
+
+    /// Everything outside that has been looked at.
+    pub fn watched(&self) -> Vec<Watched> {
+        query::watched(self.db())
+    }
+
+    /// Every target by name, once the control resources are sound.
+    pub fn targets(&self) -> Outcome<&[Target]> {
+        control::check(self.db()).as_deref().map_err(Clone::clone)
+    }
+
+    pub fn target(&self, name: &str) -> Outcome<&Target> {
+        let targets = self.targets()?;
+        control::inventory(self.db()).get(Kind::DeploymentTarget, name)?;
+        Ok(targets.iter().find(|target| *target.control.name == *name).expect("every declared target is checked"))
+    }
+
+    pub fn overview(&self, kind: Kind, name: Option<&str>) -> Outcome<Overview> {
+        control::overview(self.db(), kind, name)
+    }
+
+    /// The kubeconfig context of a Cluster.
+    pub fn live_context(&self, cluster: &str) -> Option<String> {
+        control::live_context(self.db(), cluster)
+    }
+
+    pub fn check_search_paths(&self) -> Diagnostics {
+        settings::check_search_paths(self.db())
+    }
+
+    /// The trees of these targets, or everything that is wrong with any of them.
+    pub fn trees(&self, names: &[String]) -> Compiled<Vec<RenderedTree>> {
+        query::gather(names.iter().map(|name| self.target(name))).map_err(distinct)?;
+        let (mut trees, mut found) = (Vec::new(), Vec::new());
+        // One after another, so that each finds in the cache what it shares with the last.
+        for name in names {
+            let traced = self.tree(Scope::target(name));
+            match &traced.value {
+                Ok(tree) => {
+                    found.extend(tree.warnings.iter().cloned());
+                    trees.push(RenderedTree { tree: tree.clone(), trace: traced.trace.clone(), world: self.world().clone() });
+                }
+                Err(problems) => found.extend(problems.iter().cloned()),
+            }
+        }
+        let rendered: Vec<_> = trees.iter().map(|rendered| &*rendered.tree).collect();
+        found.extend(tree::clashes(self.db(), self.targets()?, &rendered));
+        self.conclude(trees, found)
+    }
+
+    fn tree(&self, scope: Scope) -> &tree::TracedTree {
+        tree::recall(self.db(), scope.clone(), ()).as_ref().unwrap_or_else(|| {
+            let groups = &tree::groups(self.db(), scope.clone(), Reach::Everywhere).value;
+            self.warm(&scope, &groups.entries().map(|(_, entry)| entry).collect::<Vec<_>>());
+            tree::compute(self.db(), scope, ())
+        })
+    }
+
+    /// One file and its includes, with a target's values if one is named.
+    pub fn file(&self, path: &str, target: Option<&str>) -> Compiled<RenderedFile> {
+        let target = target.map(|name| self.target(name)).transpose()?;
+        let scope = target.map_or_else(Scope::default, |target| Scope::target(&target.control.name));
+        let entry = tree::entry_for(self.db(), &scope, Place::local(path));
+        self.warm(&scope, &[&entry]);
+        let bundle = match &release::bundle(self.db(), &scope, &entry).value {
+            Ok(bundle) => bundle.clone(),
+            Err(problems) => return Err(self.redacted(problems.clone())),
+        };
+        let destination = bundle.release.as_ref().map_or("", |(release, _)| &release.metadata.namespace);
+        let listed = target.map_or(&[][..], |target| &target.cluster.spec.kubernetes.cluster_scoped_kinds);
+        let scopes = Scopes::new(&bundle.cluster_scoped_kinds, listed);
+        let placed = bundle.objects.iter().map(|object| Placed { object, namespace: scopes.namespace_of(&object.identity, destination) });
+        let mut found = bundle.warnings.clone();
+        let kept = tree::distinct_objects(&mut Cx::new(self.db(), scope), &entry, placed, &mut found);
+        let kept = kept.iter().filter_map(|placed| bundle.objects.element_offset(placed.object)).collect();
+        self.conclude(RenderedFile { entry, bundle: bundle.clone(), kept, world: self.world().clone() }, found)
+    }
+
+    /// Makes the bundles of these Releases on all cores.
+    fn warm(&self, scope: &Scope, entries: &[&Entry]) {
+        let world = self.world();
+        world.report(Event::ReleasesQueued(entries.len()));
+        let mut pending: Vec<_> = (entries.par_iter())
+            .map_with(self.db.clone(), |db, entry| {
+                let forecast = release::forecast(db, scope, entry);
+                (forecast.calls.iter().map(|call| call.weight(db)).sum::<usize>(), *entry, forecast)
+            })
+            .collect();
+        let sources: HashSet<_> = pending.iter().flat_map(|(.., forecast)| forecast.sources.iter().cloned()).collect();
+        world.prefetch(&Vec::from_iter(sources));
+
+        // The slowest first, each taken by whichever core is free, so that none is left to run alone at the end.
+        pending.sort_by_key(|(weight, ..)| Reverse(*weight));
+        let next = AtomicUsize::new(0);
+        (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).for_each_with(self.db.clone(), |db, _| {
+            while let Some((_, entry, forecast)) = pending.get(next.fetch_add(1, Ordering::Relaxed)) {
+                world.report(Event::ReleaseStarted(entry.file.to_string()));
+                forecast.calls.par_iter().for_each_with(db.clone(), |db, call| _ = chart::output(db, call.clone(), ()));
+                release::bundle(db, scope, entry);
+                world.report(Event::ReleaseFinished);
+            }
+        });
+    }
+
+    fn world(&self) -> &Arc<dyn World> {
+        query::world(self.db())
+    }
+
+    fn conclude<T>(&self, value: T, found: Diagnostics) -> Compiled<T> {
+        let found = self.redacted(distinct(found));
+        if found.iter().any(Diagnostic::is_error) { Err(found) } else { Ok((value, found)) }
+    }
+
+    /// A message may quote any value, so every secret that was admitted is taken out of all of them.
+    pub fn redacted(&self, mut diagnostics: Diagnostics) -> Diagnostics {
+        if diagnostics.is_empty() || !query::options(self.db()).secret_inputs {
+            return diagnostics;
+        }
+        let was_read = |name: &&str| *name == "env" || self.watched().contains(&Watched::Secrets);
+        let mut secrets = Vec::new();
+        for name in ["env", "secrets"].into_iter().filter(was_read) {
+            template::admitted(self.db(), name.into(), ()).iter().for_each(|values| collect_secrets(values, &mut secrets));
+        }
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        let hide = |text: &mut String| secrets.iter().for_each(|secret| *text = text.replace(secret, "***"));
+        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.edit_text(hide));
+        diagnostics
+    }
+}
+
+/// Each secret in the forms in which a message could show it.
+fn collect_secrets(value: &Value, secrets: &mut Vec<String>) {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let text = match value {
+        Value::Object(entries) => return entries.values().for_each(|value| collect_secrets(value, secrets)),
+        Value::Array(items) => return items.iter().for_each(|value| collect_secrets(value, secrets)),
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        Value::Bool(_) | Value::Null => return,
+    };
+    if text.len() >= SHORTEST_SECRET {
+        secrets.extend(text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET).map(String::from));
+        secrets.extend([BASE64_STANDARD.encode(&text), text.escape_debug().to_string(), text]);
+    }
+}

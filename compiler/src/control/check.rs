@@ -1,0 +1,51 @@
+//! What must hold of the control resources as a whole, before any target is rendered.
+
+use super::{Kind, Target, inventory, resource};
+use crate::diagnostic::distinct;
+use crate::document::steps;
+use crate::place::{Place, is_within};
+use crate::query::{Cx, Db, Outcome, Scope, gather};
+use crate::{Diagnostic, Diagnostics, codes, settings};
+
+/// Every target, by name.
+#[salsa::tracked]
+pub(crate) fn check(db: &dyn Db) -> Outcome<Vec<Target>> {
+    settings::read(db, Place::default(), ()).as_ref().map_err(Clone::clone)?;
+    let inventory = inventory(db);
+    // A reference may dangle only because its resource could not be read.
+    if !inventory.problems.is_empty() {
+        return Err(inventory.problems.clone());
+    }
+    let kinds = [Kind::GitRepository, Kind::Cluster, Kind::ArgoCDInstance, Kind::DeploymentTarget];
+    let declared = kinds.into_iter().flat_map(|kind| inventory.all(kind).map(move |one| (kind, one.name().into())));
+    gather(declared.map(|(kind, name)| resource(db, &Scope::default(), kind, &name).clone()))?;
+
+    let names = inventory.all(Kind::DeploymentTarget).map(|target| Scope::target(target.name()));
+    let targets = gather(names.map(|scope| Cx::new(db, scope).target())).map_err(distinct)?;
+    let cx = &mut Cx::new(db, Scope::default());
+    let mut problems = overlaps(cx, &targets);
+    if inventory.all(Kind::ArgoCDInstance).next().is_some() {
+        problems.extend(targets.iter().filter(|target| !target.argo.declared).map(|target| {
+            Diagnostic::error(codes::FIELD_INVALID, format!("the target `{}` names no Argo CD", target.control.name))
+                .at(cx.locate(&target.control, &steps("spec")))
+                .fix("set `spec.argocdRef.name`: once an ArgoCDInstance is declared, every target names its own")
+        }));
+    }
+    if problems.is_empty() { Ok(targets) } else { Err(problems) }
+}
+
+fn overlaps(cx: &mut Cx<'_>, targets: &[Target]) -> Diagnostics {
+    let pairs = targets.iter().enumerate().flat_map(|(at, one)| targets[..at].iter().map(move |other| (one, other)));
+    let overlapping = pairs.filter(|(one, other)| {
+        let [a, b] = [one, other].map(|target| target.published.prefix.to_lowercase());
+        one.published.shares_branch_with(&other.published) && (is_within(&a, &b) || is_within(&b, &a))
+    });
+    (overlapping.map(|(one, other)| {
+        let message = format!("the targets `{}` and `{}` publish to overlapping folders", other.control.name, one.control.name);
+        [one, other].into_iter().fold(Diagnostic::error(codes::PREFIX_OVERLAP, message), |problem, target| {
+            let at = cx.locate(&target.control, &steps("spec.publication.pathPrefix"));
+            problem.label(at, format!("publishes to `{}/`", target.published.prefix))
+        })
+    }))
+    .collect()
+}

@@ -1,0 +1,101 @@
+//! Which documents are Nyl's own.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Span, nearest, suggestion};
+use crate::{Diagnostic, codes};
+
+pub const GITOPS: &str = "gitops.nyl/v1";
+pub const KUBERNETES_GITOPS: &str = "k8s.gitops.nyl/v1";
+pub const KUBERNETES: &str = "k8s.nyl/v1";
+pub const COMPONENTS: &str = "components.k8s.nyl/v1";
+pub const UNITS: &str = "units.gitops.nyl/v1";
+
+/// The kinds of control resource that a tree is made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    GitRepository,
+    Cluster,
+    ArgoCDInstance,
+    DeploymentTarget,
+    ApplicationGroup,
+    AppProjectDefinition,
+}
+
+impl Kind {
+    pub fn is_template(self) -> bool {
+        matches!(self, Self::ApplicationGroup | Self::AppProjectDefinition)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// What a document is to nyl.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Control(Kind),
+    /// An Environment, an EnvironmentTemplate or a unit.
+    Orchestration,
+    Release,
+    HelmChart,
+    RemoteManifest,
+    Component,
+    /// In one of Nyl's API groups or a slip away from it, but none of its kinds.
+    Misspelt,
+    Foreign,
+}
+
+const KINDS: [(&str, &str, Role); 13] = [
+    (GITOPS, "GitRepository", Role::Control(Kind::GitRepository)),
+    (KUBERNETES_GITOPS, "Cluster", Role::Control(Kind::Cluster)),
+    (KUBERNETES_GITOPS, "ArgoCDInstance", Role::Control(Kind::ArgoCDInstance)),
+    (KUBERNETES_GITOPS, "DeploymentTarget", Role::Control(Kind::DeploymentTarget)),
+    (KUBERNETES_GITOPS, "ApplicationGroup", Role::Control(Kind::ApplicationGroup)),
+    (KUBERNETES_GITOPS, "AppProjectDefinition", Role::Control(Kind::AppProjectDefinition)),
+    (KUBERNETES_GITOPS, "Release", Role::Release),
+    (KUBERNETES, "Cluster", Role::Control(Kind::Cluster)),
+    (KUBERNETES, "Release", Role::Release),
+    (KUBERNETES, "HelmChart", Role::HelmChart),
+    (KUBERNETES, "RemoteManifest", Role::RemoteManifest),
+    (GITOPS, "Environment", Role::Orchestration),
+    (GITOPS, "EnvironmentTemplate", Role::Orchestration),
+];
+
+impl Role {
+    pub fn of(api_version: &str, kind: &str) -> Self {
+        let is_a_slip = |known: &str| api_version.is_empty() || strsim::osa_distance(api_version, known) <= 3;
+        match KINDS.iter().find(|known| (known.0, known.1) == (api_version, kind)) {
+            Some((.., role)) => *role,
+            None if api_version == COMPONENTS => Self::Component,
+            None if api_version == UNITS => Self::Orchestration,
+            None if api_version.split('/').next().is_some_and(|group| group.ends_with(".nyl")) => Self::Misspelt,
+            // Overlooking one of these two would quietly take applications out of the tree.
+            None if ["Release", "ApplicationGroup"].contains(&kind) && is_a_slip(KUBERNETES_GITOPS) => Self::Misspelt,
+            None => Self::Foreign,
+        }
+    }
+}
+
+/// The error for a [`Role::Misspelt`] document, given the place of one of its fields.
+pub(crate) fn misspelt(api_version: &str, kind: &str, span: impl Fn(&str) -> Span) -> Diagnostic {
+    let problem = |message| Diagnostic::error(codes::KIND_UNKNOWN, message);
+    if let Some((known, ..)) = KINDS.iter().find(|known| known.1 == kind) {
+        return problem(format!("{kind} is not a kind of `apiVersion: {api_version}`"))
+            .at(span("apiVersion"))
+            .fix(format!("write `apiVersion: {known}`"));
+    }
+    if let Some(known) = nearest(api_version, [COMPONENTS, UNITS]).filter(|_| KINDS.iter().all(|known| known.0 != api_version)) {
+        return problem(format!("unknown apiVersion `{api_version}`")).at(span("apiVersion")).fix(format!("did you mean `{known}`?"));
+    }
+    let mut kinds: Vec<_> = KINDS.iter().map(|known| known.1).collect();
+    kinds.sort_unstable();
+    kinds.dedup();
+    let message = if kind.is_empty() { "the document has no `kind`".into() } else { format!("unknown kind `{kind}`") };
+    problem(message).at(span("kind")).fix(suggestion(kind, kinds))
+}

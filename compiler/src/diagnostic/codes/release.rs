@@ -1,0 +1,44 @@
+codes! {
+    SOURCE_FOLDER = "NYL-SOURCE-FOLDER",
+        "An ApplicationGroup's source folder does not exist.",
+        "create the folder, or correct `spec.source.path`";
+    UNCLAIMED = "NYL-UNCLAIMED",
+        "A YAML file in a group's source has no Release and is in no Release's `include`, so it is not rendered.",
+        "add a Release to the file, name it in a Release's `include`, or list it in the group's `source.exclude`";
+    RELEASE_MISPLACED = "NYL-RELEASE-MISPLACED",
+        "A Release or control resource stands where it cannot, or objects have lost their Release to a template.",
+        "give each Release a file of its own, with the Release document outside any `{% if %}`";
+    INCLUDE = "NYL-INCLUDE",
+        "An `include` glob matches nothing, leaves the Release's folder, or matches a link or a file that is not YAML.",
+        "correct the glob: it is relative to the Release file's folder";
+    INPUT = "NYL-INPUT",
+        "A Release's input has no value, has a value that does not fit it, or is bound without being declared.",
+        "correct the target's `releaseInputs`, or the Release's `spec.inputs`";
+    OBJECT_INVALID = "NYL-OBJECT-INVALID",
+        "A document is not a Kubernetes object with an apiVersion, a kind and a name.",
+        "give the document `apiVersion`, `kind` and `metadata.name` as text";
+    OBJECT_REPEATED = "NYL-OBJECT-REPEATED",
+        "A Release yields one object twice. The last one is kept.",
+        "remove or rename one of the two";
+    RENDER_POLICY = "NYL-RENDER-POLICY",
+        "A Kyverno policy asks to be applied while rendering, which nyl does not do.",
+        "remove the annotation to deploy the policy to the cluster, or make its changes in the manifests";
+    CHART_NOT_FOUND = "NYL-CHART-NOT-FOUND",
+        "No chart is where a HelmChart, Component or alias points.",
+        "correct the name, or the search paths in nyl.toml";
+    CHART_NAMESPACE = "NYL-CHART-NAMESPACE",
+        "A chart has no `metadata.namespace`, so Helm is told `default` although the Release's namespace is another.",
+        "set `metadata.namespace` on the HelmChart or Component";
+    OUTSIDE_SOURCE = "NYL-OUTSIDE-SOURCE",
+        "A remote group's file refers to something on this machine or outside its repository.",
+        "keep the chart in that repository, or name it by a network URL";
+    CAPABILITIES = "NYL-CAPABILITIES",
+        "A chart is to be rendered, and the Kubernetes version or API versions are not declared.",
+        "set `spec.kubernetes.kubeVersion` and `apiVersions` on the Cluster";
+    HELM_MISSING = "NYL-HELM-MISSING",
+        "The `helm` program is needed and cannot be run.",
+        "install Helm 3 or 4 and put it on PATH";
+    HELM = "NYL-HELM",
+        "Helm could not render a chart.",
+        "correct the chart or the values given to it";
+}

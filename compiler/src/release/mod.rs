@@ -1,0 +1,184 @@
+//! A Release's bundle: its files templated and expanded into objects. A bundle knows nothing of its group's policy or
+//! of other Releases; whatever does belongs to the tree.
+
+mod expand;
+mod generator;
+mod inputs;
+mod manifests;
+mod object;
+mod spec;
+
+use std::sync::Arc;
+
+use nyl_cache::{Digest, Sha256};
+use nyl_yaml::{Step, Value};
+use serde::{Deserialize, Serialize};
+
+use generator::Work;
+pub use inputs::{Binding, FromFile, FromGit, FromUnit, Input, InputType};
+pub(crate) use inputs::{bindings, declared as declared_inputs};
+pub(crate) use manifests::{Manifests, declared_release, manifests, role};
+pub use object::{Identity, Packed, kind_matches};
+pub(crate) use object::{pack, provenance};
+pub use spec::*;
+
+use crate::chart::{Call, Chart};
+use crate::control::DeploymentTarget;
+use crate::diagnostic::Span;
+use crate::place::Place;
+use crate::query::{Cx, Db, Outcome, Pack, Scope, Shelf, Stored, Traced, options};
+use crate::source::SourceRequest;
+use crate::world::Layer;
+use crate::{Diagnostic, Diagnostics};
+
+/// A file to render as a Release.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Entry {
+    pub file: Place,
+    /// The root of the project whose settings, charts and Components it uses.
+    pub home: Place,
+    /// The group under whose name a target binds its inputs.
+    pub group: Option<Arc<str>>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    /// With its document's number.
+    pub release: Option<(Release, usize)>,
+    /// In the order of the source, repeats included.
+    pub objects: Vec<Object>,
+    /// The bytes of the objects' files.
+    pub pack: Option<Pack>,
+    /// The group and kind of each cluster-scoped CRD among the objects.
+    pub cluster_scoped_kinds: Vec<(String, String)>,
+    /// The Release's own files, and those that its inputs came from.
+    pub files: Vec<(Place, Sha256)>,
+    pub helm_renders: usize,
+    pub warnings: Diagnostics,
+}
+
+/// What the checks over a whole target need to know of an object.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub identity: Identity,
+    pub packed: Packed,
+    /// Which of the Release's documents it is, or grew from.
+    pub document: usize,
+    pub generated: bool,
+    /// The chart template that printed it.
+    pub template: Option<String>,
+    /// A Namespace's comments and value, to which the tree adds its group's policy.
+    pub namespace: Option<Box<(String, Value)>>,
+}
+
+impl Stored for Bundle {
+    const LAYER: Layer = Layer::Release;
+
+    fn work(&self) -> (usize, usize) {
+        (1, self.helm_renders)
+    }
+
+    fn packs(&self) -> &[Pack] {
+        self.pack.as_slice()
+    }
+}
+
+pub(crate) type TracedBundle = Traced<Outcome<Arc<Bundle>>>;
+
+/// Targets on one Cluster have the same capabilities, and so are the ones that can share bundles.
+#[salsa::tracked]
+fn cluster_name(db: &dyn Db, scope: Scope, _: ()) -> Option<String> {
+    let name = scope.target.clone()?;
+    let target = Cx::new(db, scope).control::<DeploymentTarget>(&name).ok()?;
+    Some(target.spec.cluster_ref.map_or_else(|| name.to_string(), |cluster| cluster.name))
+}
+
+fn shelf(db: &dyn Db, scope: Scope, entry: &Entry) -> Shelf {
+    let shared = Digest::of_value(&(Layer::Release, entry, cluster_name(db, scope.clone(), ())));
+    let own = scope.target.as_ref().map(|target| Digest::of_value(&(shared, target)));
+    Shelf { subject: entry.file.to_string(), scope, shared, own }
+}
+
+#[salsa::tracked]
+pub(crate) fn recall(db: &dyn Db, scope: Scope, entry: Entry) -> Option<TracedBundle> {
+    shelf(db, scope, &entry).recall(db)
+}
+
+#[salsa::tracked]
+fn compute(db: &dyn Db, scope: Scope, entry: Entry) -> TracedBundle {
+    shelf(db, scope.clone(), &entry).compute(db, |cx| {
+        let manifests = cx.take(manifests(db, scope, entry.clone())).as_ref().map_err(Clone::clone)?;
+        expand::expand(cx, &entry, manifests)
+    })
+}
+
+pub(crate) fn bundle<'db>(db: &'db dyn Db, scope: &Scope, entry: &Entry) -> &'db TracedBundle {
+    recall(db, scope.clone(), entry.clone()).as_ref().unwrap_or_else(|| compute(db, scope.clone(), entry.clone()))
+}
+
+/// The slow work that a bundle is going to ask for, which can be done side by side before it does.
+#[derive(Default)]
+pub(crate) struct Forecast {
+    pub(crate) calls: Vec<Call>,
+    pub(crate) sources: Vec<Arc<SourceRequest>>,
+}
+
+pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
+    let (mut forecast, cx) = (Forecast::default(), &mut Cx::new(db, scope.clone()));
+    let expansion = &options(db).expansion;
+    if recall(db, scope.clone(), entry.clone()).is_some() || expansion.max_depth == Some(0) {
+        return forecast;
+    }
+    let Ok(manifests) = &manifests(db, scope.clone(), entry.clone()).value else { return forecast };
+    for (_, (_, document)) in expand::wanted(manifests, expansion) {
+        match generator::work(cx, entry, &document.value, &|_| Span::whole_file("")) {
+            Ok(Some(Work::Chart { call, .. })) => {
+                if let Chart::Remote(request) = &call.chart {
+                    forecast.sources.push(request.clone());
+                }
+                forecast.calls.push(call);
+            }
+            Ok(Some(Work::Manifests { requests, .. })) => forecast.sources.extend(requests),
+            Ok(None) | Err(_) => {}
+        }
+    }
+    forecast
+}
+
+/// The provenance comments that name a document of a file.
+pub(crate) fn source_comments(file: &Place, number: usize) -> String {
+    let source = provenance("Source", &format!("{} (document {number})", file.path));
+    match file.source.as_deref() {
+        Some(SourceRequest::GitTree { repository, commit, .. }) => {
+            provenance("Repository", &format!("{repository} @ {commit}")) + &source
+        }
+        _ => source,
+    }
+}
+
+// A bundle keeps no positions. Only a diagnostic needs one, and renders the Release's files again for it.
+impl<'db> Cx<'db> {
+    fn manifests(&mut self, entry: &Entry) -> Option<&'db Manifests> {
+        self.take(manifests(self.db, self.scope.clone(), entry.clone())).as_ref().ok()
+    }
+
+    /// A field of the Release document.
+    pub(crate) fn locate_release(&mut self, entry: &Entry, path: &[Step]) -> Span {
+        let release = self.manifests(entry).and_then(|manifests| manifests.release.as_ref());
+        release.map_or_else(|| Span::whole_file(entry.file.to_string()), |(_, document)| document.span_at(path))
+    }
+
+    /// Points `problem` at a field of an object, or at the generator that it came from.
+    pub(crate) fn point_at(&mut self, problem: Diagnostic, entry: &Entry, object: &Object, path: &[Step], label: &str) -> Diagnostic {
+        let span = match self.manifests(entry).and_then(|manifests| manifests.documents.get(object.document)) {
+            Some((_, document)) if object.generated => document.span("kind"),
+            Some((_, document)) => document.span_at(path),
+            None => Span::whole_file(entry.file.to_string()),
+        };
+        match &object.template {
+            Some(template) if label.is_empty() => problem.label(span, format!("printed by {template}")),
+            Some(template) => problem.label(span, format!("{label}, printed by {template}")),
+            None => problem.label(span, label),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What the compiler hands out: results whose bytes are loaded from the cache when they are first wanted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::query::{Fact, Pack, Trace};
+use crate::release::{Bundle, Entry, Object};
+use crate::source::SourceRequest;
+use crate::tree::{Tree, TreeFile};
+use crate::{Diagnostic, World, codes};
+
+#[derive(Clone)]
+pub struct RenderedTree {
+    pub tree: Arc<Tree>,
+    pub trace: Trace,
+    pub(crate) world: Arc<dyn World>,
+}
+
+impl RenderedTree {
+    /// Fails with [`codes::CACHE_DAMAGED`], after which a compiler that verifies packs renders what was lost.
+    pub fn bytes(&self, file: &TreeFile) -> Result<&[u8], Diagnostic> {
+        unpack(&*self.world, self.tree.packs.get(file.pack), file.packed.range.clone(), &file.path)
+    }
+
+    /// The remote sources that it was made from.
+    pub fn sources(&self) -> impl Iterator<Item = &SourceRequest> {
+        self.trace.iter().filter_map(|(fact, _)| if let Fact::Source(request) = fact { Some(&**request) } else { None })
+    }
+}
+
+/// One file, rendered on its own.
+#[derive(Clone)]
+pub struct RenderedFile {
+    pub entry: Entry,
+    pub bundle: Arc<Bundle>,
+    /// The positions of the objects that no later one replaces.
+    pub(crate) kept: Vec<usize>,
+    pub(crate) world: Arc<dyn World>,
+}
+
+impl RenderedFile {
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.kept.iter().map(|at| &self.bundle.objects[*at])
+    }
+
+    /// The object's YAML, without provenance. Fails as [`RenderedTree::bytes`] does.
+    pub fn bytes(&self, object: &Object) -> Result<&[u8], Diagnostic> {
+        unpack(&*self.world, self.bundle.pack.as_ref(), object.packed.body..object.packed.range.end, &object.identity)
+    }
+}
+
+fn unpack<'p>(world: &dyn World, pack: Option<&'p Pack>, range: Range<usize>, name: &dyn std::fmt::Display) -> Result<&'p [u8], Diagnostic> {
+    let bytes = pack.and_then(|pack| pack.bytes(world)?.get(range));
+    bytes.ok_or_else(|| Diagnostic::error(codes::CACHE_DAMAGED, format!("the cache has lost {name}")))
+}

@@ -1,0 +1,142 @@
+//! Which files a walk finds: those that may hold control resources, a group's candidates, or a Release's includes.
+
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::place::{Place, below};
+use crate::query::{Cx, Db, Fact};
+use crate::world::{Entry, EntryKind, Seen};
+use crate::{Diagnostic, codes, files, settings};
+
+/// The folder that marks its parent as a rendered tree.
+pub const TREE_MARK: &str = "_nyl";
+const MAX_FOLDER_DEPTH: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Selection {
+    pub folder: Place,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Rule {
+    /// Every Git-visible YAML file outside charts, rendered trees and the vendor folder.
+    Project,
+    /// Git-visible files that are not hidden. In these patterns `*` also matches `/`.
+    Group { include: Vec<String>, exclude: Vec<String>, recursive: bool },
+    /// One glob of a Release's `include`.
+    Include(String),
+    /// The file at this path, if Git sees it.
+    Visible(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Selected {
+    pub(crate) file: Place,
+    pub(crate) is_link: bool,
+}
+
+/// The files in path order, or `None` if the folder is not there.
+#[salsa::tracked]
+pub(crate) fn select(db: &dyn Db, selection: Arc<Selection>, _: ()) -> Seen<Vec<Selected>> {
+    let (include, exclude, depth) = match &selection.rule {
+        Rule::Project => (globs(&["*.yaml", "*.yml"], false)?, GlobSet::empty(), usize::MAX),
+        Rule::Group { include, exclude, recursive } => {
+            (globs(include, false)?, globs(exclude, false)?, if *recursive { usize::MAX } else { 0 })
+        }
+        Rule::Include(glob) => {
+            let depth = if glob.contains("**") { usize::MAX } else { glob.matches('/').count() };
+            (globs(&[glob], true)?, GlobSet::empty(), depth)
+        }
+        Rule::Visible(path) => (globs(&[globset::escape(path)], true)?, GlobSet::empty(), path.matches('/').count()),
+    };
+    if files::listing(db, selection.folder.clone(), ()).as_ref().map_err(Clone::clone)?.is_none() {
+        return Ok(None);
+    }
+    let vendor = Place::local(settings::vendor_folder(db));
+    let mut walk = Walk { db, selection: &selection, include, exclude, depth, vendor, found: Vec::new() };
+    walk.visit("", 0)?;
+    walk.found.sort();
+    Ok(Some(walk.found))
+}
+
+pub(crate) fn globs(patterns: &[impl AsRef<str>], within_a_folder: bool) -> Result<GlobSet, Diagnostic> {
+    let invalid = |error: globset::Error| Diagnostic::error(codes::FIELD_INVALID, error.to_string());
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        let pattern = pattern.as_ref().trim_start_matches("./");
+        set.add(GlobBuilder::new(pattern).literal_separator(within_a_folder).build().map_err(invalid)?);
+    }
+    set.build().map_err(invalid)
+}
+
+struct Walk<'w> {
+    db: &'w dyn Db,
+    selection: &'w Selection,
+    include: GlobSet,
+    exclude: GlobSet,
+    depth: usize,
+    vendor: Place,
+    found: Vec<Selected>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, folder: &str, depth: usize) -> Result<(), Diagnostic> {
+        let (place, rule) = (self.selection.folder.join(folder), &self.selection.rule);
+        if depth > MAX_FOLDER_DEPTH {
+            return Err(Diagnostic::error(codes::LIMIT, format!("{place} is past the limit of 200 nested folders")));
+        }
+        let listing = files::listing(self.db, place.clone(), ()).as_ref().map_err(Clone::clone)?;
+        let entries = listing.as_deref().unwrap_or_default();
+        let holds = |name: &str| entries.binary_search_by(|entry| entry.name.as_str().cmp(name)).is_ok();
+        let is_chart = !place.path.is_empty() && holds("Chart.yaml");
+        let skipped = match rule {
+            Rule::Project => is_chart || holds(".git") || holds(TREE_MARK) || place == self.vendor,
+            Rule::Group { .. } => holds(TREE_MARK) || place == self.vendor,
+            Rule::Include(_) | Rule::Visible(_) => false,
+        };
+        if skipped && depth > 0 {
+            return Ok(());
+        }
+        for entry in entries.iter().filter(|entry| rule.looks_at(entry, is_chart)) {
+            let path = below(folder, &entry.name);
+            if entry.kind == EntryKind::Folder {
+                if depth < self.depth {
+                    self.visit(&path, depth + 1)?;
+                }
+            } else if self.include.is_match(&path) && !self.exclude.is_match(&path) {
+                self.found.push(Selected { file: place.join(&entry.name), is_link: entry.kind == EntryKind::Link });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Rule {
+    fn looks_at(&self, entry: &Entry, in_chart: bool) -> bool {
+        let name = entry.name.as_str();
+        match self {
+            _ if [".git", ".nyl", TREE_MARK].contains(&name) => false,
+            Self::Project => entry.visible,
+            // A Release may lie beside the Chart.yaml of its chart.
+            Self::Group { .. } if in_chart && (entry.kind == EntryKind::Folder || is_chart_file(name)) => false,
+            Self::Group { .. } => entry.visible && !name.starts_with('.'),
+            Self::Include(_) => true,
+            Self::Visible(path) => entry.visible && path.split('/').any(|part| part == name),
+        }
+    }
+}
+
+fn is_chart_file(name: &str) -> bool {
+    ["Chart.yaml", "values.yaml", "requirements.yaml"].contains(&name)
+}
+
+impl<'db> Cx<'db> {
+    pub(crate) fn select(&mut self, folder: Place, rule: Rule) -> Seen<&'db [Selected]> {
+        let selection = Arc::new(Selection { folder, rule });
+        self.note(Fact::Selection(selection.clone()));
+        select(self.db, selection, ()).as_ref().map(Option::as_deref).map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,111 @@
+//! The template language: minijinja with this project's filters, limits and way of printing.
+
+use std::fmt::{self, Write};
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use minijinja::value::{Kwargs, ValueKind};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use nyl_cache::Sha256;
+
+use crate::settings::Undefined;
+
+pub(super) const MAX_STEPS: u64 = 10_000_000;
+
+pub(super) fn language(undefined: Undefined) -> &'static Environment<'static> {
+    static STRICT: LazyLock<Environment<'static>> = LazyLock::new(|| build(UndefinedBehavior::SemiStrict));
+    static LENIENT: LazyLock<Environment<'static>> = LazyLock::new(|| build(UndefinedBehavior::Lenient));
+    match undefined {
+        Undefined::Strict => &STRICT,
+        Undefined::Lenient => &LENIENT,
+    }
+}
+
+fn build(undefined: UndefinedBehavior) -> Environment<'static> {
+    let mut language = Environment::new();
+    language.set_undefined_behavior(undefined);
+    language.set_keep_trailing_newline(true);
+    language.set_debug(true);
+    language.set_fuel(Some(MAX_STEPS));
+    language.set_auto_escape_callback(|_| AutoEscape::None);
+    language.set_formatter(move |out, _, value| match value.kind() {
+        ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
+        ValueKind::None | ValueKind::Seq | ValueKind::Map => {
+            if undefined != UndefinedBehavior::Lenient {
+                require_defined(value, 0)?;
+            }
+            Ok(print_nested(out, value)?)
+        }
+        _ => Ok(write!(out, "{value}")?),
+    });
+    language.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
+    language.add_filter("b64decode", b64decode);
+    language.add_filter("sha256", |text: String| Sha256::of(text.as_bytes()).to_string());
+    language.add_filter("tojson", tojson);
+    language.add_filter("toyaml", toyaml);
+    language.add_filter("required", required);
+    language
+}
+
+/// As minijinja prints a collection, but with the `null` that YAML reads back.
+fn print_nested(out: &mut impl Write, value: &Value) -> fmt::Result {
+    let (open, close) = match value.kind() {
+        ValueKind::None => return out.write_str("null"),
+        ValueKind::Seq => ('[', ']'),
+        ValueKind::Map => ('{', '}'),
+        _ => return write!(out, "{value:?}"),
+    };
+    out.write_char(open)?;
+    for (index, mut item) in value.try_iter().into_iter().flatten().enumerate() {
+        out.write_str(if index == 0 { "" } else { ", " })?;
+        if open == '{' {
+            write!(out, "{item:?}: ")?;
+            item = value.get_item(&item).unwrap_or_default();
+        }
+        print_nested(out, &item)?;
+    }
+    out.write_char(close)
+}
+
+fn require_defined(value: &Value, depth: usize) -> Result<(), Error> {
+    match value.kind() {
+        _ if depth > nyl_yaml::MAX_DEPTH => Err(failure("the value nests past the limit of 200 levels")),
+        ValueKind::Undefined => Err(ErrorKind::UndefinedError.into()),
+        ValueKind::Seq => value.try_iter()?.try_for_each(|item| require_defined(&item, depth + 1)),
+        ValueKind::Map => value.try_iter()?.try_for_each(|key| require_defined(&value.get_item(&key)?, depth + 1)),
+        _ => Ok(()),
+    }
+}
+
+fn failure(message: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+fn b64decode(text: String) -> Result<String, Error> {
+    let bytes = BASE64_STANDARD.decode(text.trim()).map_err(|_| failure("b64decode was not given base64"))?;
+    String::from_utf8(bytes).map_err(|_| failure("b64decode yields bytes that are not UTF-8 text"))
+}
+
+fn data(value: &Value) -> Result<nyl_yaml::Value, Error> {
+    require_defined(value, 0)?;
+    serde_json::to_value(value).map_err(failure)
+}
+
+fn tojson(value: &Value, indent: Option<usize>, named: Kwargs) -> Result<String, Error> {
+    let indent = indent.or(named.get("indent")?);
+    named.assert_all_used()?;
+    Ok(if indent.is_some() { format!("{:#}", data(value)?) } else { data(value)?.to_string() })
+}
+
+fn toyaml(value: &Value) -> Result<String, Error> {
+    let mut text = nyl_yaml::to_string(&data(value)?);
+    text.pop();
+    Ok(text)
+}
+
+fn required(value: Value, message: Option<String>) -> Result<Value, Error> {
+    if value.is_undefined() || value.is_none() || value.as_str() == Some("") {
+        return Err(failure(message.unwrap_or_else(|| "a required value is missing".into())));
+    }
+    Ok(value)
+}

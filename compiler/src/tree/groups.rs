@@ -1,0 +1,122 @@
+//! A target's groups, and the Release files in each.
+
+use crate::control::{ApplicationGroup, Control, RendererMode, Role, refuse};
+use crate::document::steps;
+use crate::place::Place;
+use crate::query::{Cx, Db, Outcome, Scope, Traced, gather};
+use crate::release::{Entry, declared_release};
+use crate::selection::{Rule, Selected};
+use crate::source::SourceRequest;
+use crate::{Diagnostic, Diagnostics, codes};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Group {
+    pub(crate) control: Control<ApplicationGroup>,
+    pub(crate) entries: Vec<Entry>,
+    /// The other files of its source, which some Release ought to include.
+    pub(crate) others: Vec<Place>,
+}
+
+impl Group {
+    pub(crate) fn spec(&self) -> &ApplicationGroup {
+        &self.control.spec
+    }
+}
+
+/// The enabled groups that could be read, beside what is wrong with the others.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Groups {
+    pub(crate) groups: Vec<Group>,
+    pub(crate) problems: Diagnostics,
+}
+
+impl Groups {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Group, &Entry)> {
+        self.groups.iter().flat_map(|group| group.entries.iter().map(move |entry| (group, entry)))
+    }
+}
+
+/// Whether to look at groups that need a remote source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reach {
+    Local,
+    Everywhere,
+}
+
+#[salsa::tracked]
+pub(crate) fn groups(db: &dyn Db, scope: Scope, reach: Reach) -> Traced<Groups> {
+    Cx::run(db, scope, |cx| {
+        let mut all = Groups::default();
+        for name in cx.selected_groups().unwrap_or_else(|problems| {
+            all.problems = problems;
+            &[]
+        }) {
+            match group(cx, name, reach, &mut all.problems) {
+                Ok(group) => all.groups.extend(group),
+                Err(problems) => all.problems.extend(problems),
+            }
+        }
+        all
+    })
+}
+
+pub(crate) fn default_source_folder(group: &str, declared_in: &Place) -> String {
+    match declared_in.name() {
+        "_application-group.yaml" | "_application-group.yml" => declared_in.folder().to_string(),
+        _ => format!("applications/{group}"),
+    }
+}
+
+fn group(cx: &mut Cx<'_>, name: &str, reach: Reach, problems: &mut Diagnostics) -> Outcome<Option<Group>> {
+    let control = cx.control::<ApplicationGroup>(name)?;
+    let source = &control.spec.source;
+    let repository = cx.repository(source.repository.as_ref(), source.repository_ref.as_ref())?;
+    let root = match (repository, &source.revision, &source.commit) {
+        _ if !control.spec.enabled => return Ok(None),
+        (Some(_), ..) if reach == Reach::Local => return Ok(None),
+        (Some(repository), Some(revision), Some(commit)) => Place::remote(SourceRequest::GitTree {
+            repository: repository.repo_url.to_string(),
+            revision: revision.clone(),
+            commit: commit.to_string(),
+        }),
+        _ => Place::default(),
+    };
+    let home = match source.renderer_config.mode {
+        RendererMode::Central => Place::default(),
+        RendererMode::Remote => root.join(source.renderer_config.project_path.as_deref().unwrap_or_default()),
+    };
+    let folder = root.join(&source.path.as_deref().map_or_else(|| default_source_folder(name, &control.resource.file), String::from));
+    let rule = Rule::Group { include: source.include.clone(), exclude: source.exclude.clone(), recursive: source.recursive };
+    let missing = || Diagnostic::error(codes::SOURCE_FOLDER, format!("the group `{name}` has no folder {folder}"));
+    let found = if root.source.is_none() || !folder.leaves_root() { cx.select(folder.clone(), rule) } else { Ok(None) };
+    let candidates = (found.and_then(|found| found.ok_or_else(missing)))
+        .map_err(|problem| problem.at(cx.locate(&control, &steps("spec.source.path"))))?;
+
+    let mut group = Group { control, entries: Vec::new(), others: Vec::new() };
+    let sorted = gather(candidates.iter().map(|candidate| sort_in(cx, &mut group, candidate, &home)));
+    problems.extend(sorted.err().into_iter().flatten());
+    Ok(Some(group))
+}
+
+fn sort_in(cx: &mut Cx<'_>, group: &mut Group, Selected { file, is_link }: &Selected, home: &Place) -> Outcome<()> {
+    if *is_link && cx.file(file)?.is_none() {
+        return Err(Diagnostic::error(codes::IO, format!("the link {file} leads nowhere")).into());
+    }
+    let declarations = cx.declarations(file)?;
+    let roles = || declarations.iter().map(|declared| (Role::of(declared.api_version(), declared.kind()), declared));
+    if declared_release(declarations).is_some() {
+        group.entries.push(Entry { file: file.clone(), home: home.clone(), group: Some(group.control.name.clone()) });
+    } else if let Some((_, misspelt)) = roles().find(|(role, _)| *role == Role::Misspelt) {
+        return Err(refuse(misspelt));
+    } else if !roles().any(|(role, _)| matches!(role, Role::Control(_) | Role::Orchestration)) {
+        group.others.push(file.clone());
+    }
+    Ok(())
+}
+
+/// A file as the target's own groups would render it, if one of them does.
+pub(crate) fn entry_for(db: &dyn Db, scope: &Scope, file: Place) -> Entry {
+    let groups = scope.target.as_ref().map(|_| &groups(db, scope.clone(), Reach::Local).value);
+    let listed = groups.into_iter().flat_map(Groups::entries).find(|(_, entry)| entry.file == file);
+    listed.map_or(Entry { file, home: Place::default(), group: None }, |(_, entry)| entry.clone())
+}
