@@ -22,9 +22,14 @@ pub struct Stamp([u64; 5]);
 
 impl Stamp {
     pub fn of(file: &Metadata) -> Self {
-        let nanoseconds = |seconds: i64, rest: i64| seconds.wrapping_mul(SECOND).wrapping_add(rest) as u64;
-        let modified = nanoseconds(file.mtime(), file.mtime_nsec());
-        Self([file.dev(), file.ino(), file.size(), modified, nanoseconds(file.ctime(), file.ctime_nsec())])
+        let times = [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())];
+        Self::new(file.dev(), file.ino(), file.size(), times)
+    }
+
+    /// `times` are mtime and ctime, each in seconds and nanoseconds.
+    pub fn new(device: u64, inode: u64, size: u64, times: [(i64, i64); 2]) -> Self {
+        let [modified, changed] = times.map(|(seconds, rest)| seconds.wrapping_mul(SECOND).wrapping_add(rest) as u64);
+        Self([device, inode, size, modified, changed])
     }
 
     /// Whether any write from `time` on must give the file another stamp. A file system's clock ticks coarsely: every
@@ -52,8 +57,13 @@ struct Learnt {
 }
 
 impl FileMemo {
+    /// One that knows nothing, and replaces what is stored when it is saved.
+    pub fn empty(name: &str) -> Self {
+        Self { name: format!("stamps/{name}"), ..Self::default() }
+    }
+
     pub fn load(store: &Store, name: &str) -> Self {
-        let name = format!("stamps/{name}");
+        let Self { name, .. } = Self::empty(name);
         let bytes = store.read(&name).unwrap_or_default();
         let loaded = bytes.as_chunks::<ENTRY_BYTES>().0.iter().map(|entry| {
             let words = entry.as_chunks::<8>().0;

@@ -1,3 +1,54 @@
-//! The `nyl` command: arguments in, text out.
+//! The `nyl` program: arguments in, text out.
 
-fn main() {}
+mod get;
+mod render;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use nyl_compiler::Outcome;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a command that ran to its end exits with, or why it did not.
+type Status = Outcome<ExitCode>;
+
+/// Compile Helm charts and templated manifests into a GitOps tree for Argo CD
+#[derive(Parser)]
+#[command(name = "nyl", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    terminal: terminal::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Render targets into a checkout of their publication branch
+    RenderTree(render::tree::Arguments),
+    /// Render one file to standard output
+    Render(render::file::Arguments),
+    /// Check the project, and render every target without writing
+    Validate(render::validate::Arguments),
+    /// List resources
+    #[command(subcommand)]
+    Get(get::Command),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    terminal::set_up(&arguments.terminal);
+    let status = match arguments.command {
+        Command::RenderTree(arguments) => render::tree::run(&arguments),
+        Command::Render(arguments) => render::file::run(&arguments),
+        Command::Validate(arguments) => render::validate::run(&arguments),
+        Command::Get(command) => get::run(command),
+    };
+    status.unwrap_or_else(|problems| {
+        terminal::show(&problems);
+        ExitCode::FAILURE
+    })
+}

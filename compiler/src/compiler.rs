@@ -55,7 +55,7 @@ impl Compiler {
 
     /// Every target by name, once the control resources are sound.
     pub fn targets(&self) -> Outcome<&[Target]> {
-        control::check(self.db()).as_deref().map_err(Clone::clone)
+        control::checked_targets(self.db()).as_deref().map_err(Clone::clone)
     }
 
     pub fn target(&self, name: &str) -> Outcome<&Target> {
@@ -73,8 +73,12 @@ impl Compiler {
         control::live_context(self.db(), cluster)
     }
 
-    pub fn check_search_paths(&self) -> Diagnostics {
-        settings::check_search_paths(self.db())
+    /// Everything that can be checked in a project, with the tree of each target.
+    pub fn validate(&self) -> Compiled<Vec<RenderedTree>> {
+        let names: Vec<_> = self.targets()?.iter().map(|target| target.control.name.to_string()).collect();
+        let (trees, found) = self.trees(&names).unwrap_or_else(|found| (Vec::new(), found));
+        let db = self.db();
+        self.conclude(trees, [settings::check_search_paths(db), found, control::check_unused(db)].concat())
     }
 
     /// The trees of these targets, or everything that is wrong with any of them.
@@ -87,7 +91,11 @@ impl Compiler {
             match &traced.value {
                 Ok(tree) => {
                     found.extend(tree.warnings.iter().cloned());
-                    trees.push(RenderedTree { tree: tree.clone(), trace: traced.trace.clone(), world: self.world().clone() });
+                    trees.push(RenderedTree {
+                        tree: tree.clone(),
+                        trace: traced.trace.clone(),
+                        world: self.world().clone(),
+                    });
                 }
                 Err(problems) => found.extend(problems.iter().cloned()),
             }
@@ -99,7 +107,7 @@ impl Compiler {
 
     fn tree(&self, scope: Scope) -> &tree::TracedTree {
         tree::recall(self.db(), scope.clone(), ()).as_ref().unwrap_or_else(|| {
-            let groups = &tree::groups(self.db(), scope.clone(), Reach::Everywhere).value;
+            let groups = &tree::find_groups(self.db(), scope.clone(), Reach::Everywhere).value;
             self.warm(&scope, &groups.entries().map(|(_, entry)| entry).collect::<Vec<_>>());
             tree::compute(self.db(), scope, ())
         })
@@ -118,7 +126,10 @@ impl Compiler {
         let destination = bundle.release.as_ref().map_or("", |(release, _)| &release.metadata.namespace);
         let listed = target.map_or(&[][..], |target| &target.cluster.spec.kubernetes.cluster_scoped_kinds);
         let scopes = Scopes::new(&bundle.cluster_scoped_kinds, listed);
-        let placed = bundle.objects.iter().map(|object| Placed { object, namespace: scopes.namespace_of(&object.identity, destination) });
+        let placed = bundle
+            .objects
+            .iter()
+            .map(|object| Placed { object, namespace: scopes.namespace_of(&object.identity, destination) });
         let mut found = bundle.warnings.clone();
         let kept = tree::distinct_objects(&mut Cx::new(self.db(), scope), &entry, placed, &mut found);
         let kept = kept.iter().filter_map(|placed| bundle.objects.element_offset(placed.object)).collect();
@@ -168,7 +179,9 @@ impl Compiler {
         let was_read = |name: &&str| *name == "env" || self.watched().contains(&Watched::Secrets);
         let mut secrets = Vec::new();
         for name in ["env", "secrets"].into_iter().filter(was_read) {
-            template::admitted(self.db(), name.into(), ()).iter().for_each(|values| collect_secrets(values, &mut secrets));
+            template::admitted(self.db(), name.into(), ())
+                .iter()
+                .for_each(|values| collect_secrets(values, &mut secrets));
         }
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         let hide = |text: &mut String| secrets.iter().for_each(|secret| *text = text.replace(secret, "***"));

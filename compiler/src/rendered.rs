@@ -49,7 +49,12 @@ impl RenderedFile {
     }
 }
 
-fn unpack<'p>(world: &dyn World, pack: Option<&'p Pack>, range: Range<usize>, name: &dyn std::fmt::Display) -> Result<&'p [u8], Diagnostic> {
+fn unpack<'p>(
+    world: &dyn World,
+    pack: Option<&'p Pack>,
+    range: Range<usize>,
+    name: &dyn std::fmt::Display,
+) -> Result<&'p [u8], Diagnostic> {
     let bytes = pack.and_then(|pack| pack.bytes(world)?.get(range));
     bytes.ok_or_else(|| Diagnostic::error(codes::CACHE_DAMAGED, format!("the cache has lost {name}")))
 }

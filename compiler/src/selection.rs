@@ -100,6 +100,10 @@ impl Walk<'_> {
         if skipped && depth > 0 {
             return Ok(());
         }
+        if entries.iter().any(|entry| entry.kind == EntryKind::Submodule) && !matches!(rule, Rule::Visible(_)) {
+            return Err(Diagnostic::error(codes::GIT, format!("{place} is a submodule, which a commit does not hold"))
+                .fix("keep the files in this repository, or give the group a remote `source`"));
+        }
         for entry in entries.iter().filter(|entry| rule.looks_at(entry, is_chart)) {
             let path = below(folder, &entry.name);
             if entry.kind == EntryKind::Folder {

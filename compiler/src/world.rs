@@ -37,6 +37,8 @@ pub enum EntryKind {
     File,
     Folder,
     Link,
+    /// The `.git` of a submodule whose files cannot be read, because the project is read from a commit.
+    Submodule,
 }
 
 /// Everything that `helm template` is told, apart from the chart.

@@ -2,4 +2,14 @@
 //!
 //! This crate is internal to `nyl` and offers no API to other programs.
 
+pub mod cache;
 pub mod git;
+mod helm;
+pub mod output;
+pub mod project;
+mod renderer;
+pub mod statistics;
+pub mod surroundings;
+
+pub use project::Project;
+pub use renderer::{Renderer, Setup, Targets};

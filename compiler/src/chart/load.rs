@@ -24,7 +24,9 @@ pub(crate) fn load(db: &dyn Db, chart: Chart, _: ()) -> Traced<Outcome<Loaded>> 
 
 fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
     let place = match chart {
-        Chart::Remote(request) => return Ok(Loaded { digest: cx.source(request)?, files: cx.source_files(request)?.clone() }),
+        Chart::Remote(request) => {
+            return Ok(Loaded { digest: cx.source(request)?, files: cx.source_files(request)?.clone() });
+        }
         Chart::Folder(place) => place,
     };
     if let Some(request) = &place.source {
@@ -32,7 +34,8 @@ fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
         let files = found.map(|(path, bytes)| (path.into(), bytes.clone())).collect();
         return Ok(Loaded { digest: Digest::of_value(&(cx.source(request)?, &place.path)), files: Arc::new(files) });
     }
-    let changed = |path: &str| Diagnostic::error(codes::FILE_CHANGED, format!("{path} changed while it was being read"));
+    let changed =
+        |path: &str| Diagnostic::error(codes::FILE_CHANGED, format!("{path} changed while it was being read"));
     let folder = cx.folder(&place.path)?.ok_or_else(|| changed(&place.path))?;
     // The trace vouches for the digests, so only bytes that have them may be rendered.
     let read = |(name, digest): &(String, Digest)| {
@@ -40,5 +43,8 @@ fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
         let bytes = world(cx.db).file(&path, MAX_CHART_BYTES)?.filter(|bytes| Digest::of(bytes) == *digest);
         Ok((name.clone(), bytes.ok_or_else(|| changed(&path))?))
     };
-    Ok(Loaded { digest: folder.digest, files: Arc::new(folder.files.iter().map(read).collect::<Result<_, Diagnostic>>()?) })
+    Ok(Loaded {
+        digest: folder.digest,
+        files: Arc::new(folder.files.iter().map(read).collect::<Result<_, Diagnostic>>()?),
+    })
 }

@@ -23,17 +23,29 @@ impl fmt::Display for ChartReference {
     }
 }
 
-pub(crate) fn locate(cx: &mut Cx<'_>, entry: &Entry, settings: &Project, chart: &ChartReference) -> Result<Chart, Diagnostic> {
+pub(crate) fn locate(
+    cx: &mut Cx<'_>,
+    entry: &Entry,
+    settings: &Project,
+    chart: &ChartReference,
+) -> Result<Chart, Diagnostic> {
     match (&chart.repository, &chart.name) {
         (Some(repository), _) => remote(entry, repository, chart).map(|request| Chart::Remote(Arc::new(request))),
         (None, None) => Err(Diagnostic::error(codes::FIELD_INVALID, "a chart needs a `name` or a `repository`")),
-        (None, Some(name)) if ["./", "../", "/"].iter().any(|start| name.starts_with(start)) => search(cx, entry, &["."], name),
+        (None, Some(name)) if ["./", "../", "/"].iter().any(|start| name.starts_with(start)) => {
+            search(cx, entry, &["."], name)
+        }
         (None, Some(name)) => search(cx, entry, &[settings.chart_folders(), vec!["."]].concat(), name),
     }
 }
 
 /// The chart behind a Component's kind, or an alias.
-pub(crate) fn locate_component(cx: &mut Cx<'_>, entry: &Entry, settings: &Project, kind: &str) -> Result<Chart, Diagnostic> {
+pub(crate) fn locate_component(
+    cx: &mut Cx<'_>,
+    entry: &Entry,
+    settings: &Project,
+    kind: &str,
+) -> Result<Chart, Diagnostic> {
     if REMOTE_FORMS.iter().any(|form| kind.starts_with(form)) {
         return locate(cx, entry, settings, &shortcut(kind));
     }
@@ -61,9 +73,14 @@ fn remote(entry: &Entry, repository: &str, chart: &ChartReference) -> Result<Sou
     }
     let version = chart.version.clone().filter(|version| !version.is_empty());
     if let Some(url) = repository.strip_prefix("git+") {
-        let is_local = url.starts_with("file:") || url.contains("::") || url.split('/').next().is_none_or(|start| !start.contains(':'));
+        let is_local = url.starts_with("file:")
+            || url.contains("::")
+            || url.split('/').next().is_none_or(|start| !start.contains(':'));
         if is_local && entry.file.source.is_some() {
-            return Err(Diagnostic::error(codes::OUTSIDE_SOURCE, format!("a remote group cannot use the repository {url}")));
+            return Err(Diagnostic::error(
+                codes::OUTSIDE_SOURCE,
+                format!("a remote group cannot use the repository {url}"),
+            ));
         }
         let revision = version.unwrap_or_else(|| "HEAD".into());
         return Ok(SourceRequest::GitChart { repository: url.into(), revision, subpath: chart.name.clone() });
@@ -72,7 +89,8 @@ fn remote(entry: &Entry, repository: &str, chart: &ChartReference) -> Result<Sou
         return Err(invalid("a chart's `repository` starts with https://, http://, oci:// or git+"));
     }
     let implied = repository.strip_prefix("oci://").and_then(|path| path.trim_end_matches('/').rsplit('/').next());
-    let name = chart.name.as_deref().or(implied).ok_or_else(|| invalid("a chart in a Helm repository needs a `name`"))?;
+    let name =
+        chart.name.as_deref().or(implied).ok_or_else(|| invalid("a chart in a Helm repository needs a `name`"))?;
     Ok(SourceRequest::Chart { repository: repository.into(), name: name.into(), version })
 }
 
@@ -81,17 +99,22 @@ fn search(cx: &mut Cx<'_>, entry: &Entry, folders: &[&str], name: &str) -> Resul
     places.dedup();
     for place in &places {
         if entry.file.source.is_some() && place.leaves_root() {
-            return Err(Diagnostic::error(codes::OUTSIDE_SOURCE, format!("a remote group cannot use the chart `{name}`")));
+            return Err(Diagnostic::error(
+                codes::OUTSIDE_SOURCE,
+                format!("a remote group cannot use the chart `{name}`"),
+            ));
         }
         if cx.file(&place.join("Chart.yaml"))?.is_some() {
             return Ok(Chart::Folder(place.clone()));
         }
     }
     let looked = places.iter().map(|place| format!("{place}/Chart.yaml")).collect::<Vec<_>>().join(", ");
-    let problem = Diagnostic::error(codes::CHART_NOT_FOUND, format!("there is no chart `{name}`")).note(format!("looked for {looked}"));
+    let problem = Diagnostic::error(codes::CHART_NOT_FOUND, format!("there is no chart `{name}`"))
+        .note(format!("looked for {looked}"));
     let neighbour = |place: &Place| {
         let entries = files::listing(cx.db, place.folder(), ()).as_ref().ok()?.as_ref()?;
-        let near = nearest(place.name(), entries.iter().map(|entry| &*entry.name)).filter(|near| *near != place.name())?;
+        let near =
+            nearest(place.name(), entries.iter().map(|entry| &*entry.name)).filter(|near| *near != place.name())?;
         Some(format!("did you mean `{}{near}`?", name.trim_end_matches('/').strip_suffix(place.name())?))
     };
     Err(match places.iter().find_map(neighbour) {
@@ -114,7 +137,10 @@ mod tests {
             ("git+git@example.test:a.git#c/web@fix/x", "git+git@example.test:a.git", Some("c/web"), Some("fix/x")),
         ] {
             let split = shortcut(text);
-            assert_eq!((split.repository.as_deref(), split.name.as_deref(), split.version.as_deref()), (Some(base), name, version));
+            assert_eq!(
+                (split.repository.as_deref(), split.name.as_deref(), split.version.as_deref()),
+                (Some(base), name, version)
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Diagnostic, Diagnostics, codes, settings};
 
 /// Every target, by name.
 #[salsa::tracked]
-pub(crate) fn check(db: &dyn Db) -> Outcome<Vec<Target>> {
+pub(crate) fn checked_targets(db: &dyn Db) -> Outcome<Vec<Target>> {
     settings::read(db, Place::default(), ()).as_ref().map_err(Clone::clone)?;
     let inventory = inventory(db);
     // A reference may dangle only because its resource could not be read.
@@ -41,11 +41,27 @@ fn overlaps(cx: &mut Cx<'_>, targets: &[Target]) -> Diagnostics {
         one.published.shares_branch_with(&other.published) && (is_within(&a, &b) || is_within(&b, &a))
     });
     (overlapping.map(|(one, other)| {
-        let message = format!("the targets `{}` and `{}` publish to overlapping folders", other.control.name, one.control.name);
+        let message =
+            format!("the targets `{}` and `{}` publish to overlapping folders", other.control.name, one.control.name);
         [one, other].into_iter().fold(Diagnostic::error(codes::PREFIX_OVERLAP, message), |problem, target| {
             let at = cx.locate(&target.control, &steps("spec.publication.pathPrefix"));
             problem.label(at, format!("publishes to `{}/`", target.published.prefix))
         })
     }))
     .collect()
+}
+
+/// What is wrong with templated resources that a target may never read. Each must be sound for at least one target.
+pub(crate) fn check_unused(db: &dyn Db) -> Diagnostics {
+    let targets = inventory(db).all(Kind::DeploymentTarget).map(|target| Scope::target(target.name()));
+    let scopes: Vec<_> = targets.chain([Scope::default()]).collect();
+    let kinds = [Kind::ApplicationGroup, Kind::AppProjectDefinition];
+    let declared = kinds.into_iter().flat_map(|kind| inventory(db).all(kind).map(move |one| (kind, one.name().into())));
+    let unsound = declared.filter_map(|(kind, name)| {
+        let mut all =
+            scopes.iter().map(|scope| resource(db, scope, kind, &name).clone().err()).collect::<Option<Vec<_>>>()?;
+        Some(all.swap_remove(0))
+    });
+    // A value may be one that only a target still to be written has.
+    unsound.flatten().filter(|problem| problem.code != codes::TEMPLATE_UNDEFINED).collect()
 }

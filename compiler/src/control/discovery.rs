@@ -48,7 +48,10 @@ impl Inventory {
         declaration.require_literal(&["metadata"])?;
         let name = declaration.name();
         if name.is_empty() {
-            let nameless = Diagnostic::error(codes::FIELD_INVALID, format!("the {} needs `metadata.name`, as text", declaration.kind()));
+            let nameless = Diagnostic::error(
+                codes::FIELD_INVALID,
+                format!("the {} needs `metadata.name`, as text", declaration.kind()),
+            );
             return Err(declaration.syntax_problem().unwrap_or(nameless.at(declaration.span("metadata.name"))).into());
         }
         let Some(kind) = kind else {
@@ -82,7 +85,8 @@ pub(crate) fn inventory(db: &dyn Db) -> Inventory {
     };
     let bytes = |selected: &Selected| files::bytes(db, &selected.file).ok().flatten();
     // A link to another of these files declares nothing new.
-    let is_echo = |link: &Selected| link.is_link && found.iter().any(|other| !other.is_link && bytes(other) == bytes(link));
+    let is_echo =
+        |link: &Selected| link.is_link && found.iter().any(|other| !other.is_link && bytes(other) == bytes(link));
     let mut problems = Vec::new();
     for selected in found.iter().filter(|selected| !is_echo(selected)) {
         match declarations(db, selected.file.clone(), ()) {

@@ -53,12 +53,36 @@ impl Spec for ApplicationGroup {
         let remote = repository.is_some() || repository_ref.is_some();
         let nowhere = |template: &ProjectTemplate| template.destination_namespaces.is_empty();
         let rules = [
-            (self.project_ref.is_some() && self.project_template.is_some(), "spec.projectTemplate", "a group takes `projectRef` or `projectTemplate`, not both"),
-            (self.project_template.as_ref().is_some_and(nowhere) && self.destination_namespace.is_none(), "spec.projectTemplate", "a `projectTemplate` needs `destinationNamespaces`, or the group a `destinationNamespace`"),
-            (repository.is_some() && repository_ref.is_some(), "spec.source", "a source takes `repository` or `repositoryRef`, not both"),
-            (remote && (revision.is_none() || commit.is_none()), "spec.source", "a remote source needs `revision` and a full `commit`"),
-            (!remote && (revision.is_some() || commit.is_some() || renderer_config.mode == RendererMode::Remote), "spec.source", "`revision`, `commit` and `rendererConfig.mode: Remote` need a `repository` or `repositoryRef`"),
-            (!self.shared_namespaces.values().all(|shared| shared.owner.is_complete()), "spec.sharedNamespaces", "a `Release` owner takes `applicationGroup` and `release`, a `Dedicated` one `applicationGroup`, and an `External` one neither"),
+            (
+                self.project_ref.is_some() && self.project_template.is_some(),
+                "spec.projectTemplate",
+                "a group takes `projectRef` or `projectTemplate`, not both",
+            ),
+            (
+                self.project_template.as_ref().is_some_and(nowhere) && self.destination_namespace.is_none(),
+                "spec.projectTemplate",
+                "a `projectTemplate` needs `destinationNamespaces`, or the group a `destinationNamespace`",
+            ),
+            (
+                repository.is_some() && repository_ref.is_some(),
+                "spec.source",
+                "a source takes `repository` or `repositoryRef`, not both",
+            ),
+            (
+                remote && (revision.is_none() || commit.is_none()),
+                "spec.source",
+                "a remote source needs `revision` and a full `commit`",
+            ),
+            (
+                !remote && (revision.is_some() || commit.is_some() || renderer_config.mode == RendererMode::Remote),
+                "spec.source",
+                "`revision`, `commit` and `rendererConfig.mode: Remote` need a `repository` or `repositoryRef`",
+            ),
+            (
+                !self.shared_namespaces.values().all(|shared| shared.owner.is_complete()),
+                "spec.sharedNamespaces",
+                "a `Release` owner takes `applicationGroup` and `release`, a `Dedicated` one `applicationGroup`, and an `External` one neither",
+            ),
         ];
         rules.into_iter().find(|(broken, ..)| *broken).map_or(Ok(()), |(_, path, rule)| Err((path, rule)))
     }

@@ -90,8 +90,12 @@ pub(crate) fn misspelt(api_version: &str, kind: &str, span: impl Fn(&str) -> Spa
             .at(span("apiVersion"))
             .fix(format!("write `apiVersion: {known}`"));
     }
-    if let Some(known) = nearest(api_version, [COMPONENTS, UNITS]).filter(|_| KINDS.iter().all(|known| known.0 != api_version)) {
-        return problem(format!("unknown apiVersion `{api_version}`")).at(span("apiVersion")).fix(format!("did you mean `{known}`?"));
+    if let Some(known) =
+        nearest(api_version, [COMPONENTS, UNITS]).filter(|_| KINDS.iter().all(|known| known.0 != api_version))
+    {
+        return problem(format!("unknown apiVersion `{api_version}`"))
+            .at(span("apiVersion"))
+            .fix(format!("did you mean `{known}`?"));
     }
     let mut kinds: Vec<_> = KINDS.iter().map(|known| known.1).collect();
     kinds.sort_unstable();

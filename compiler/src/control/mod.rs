@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use check::check;
+pub(crate) use check::{check_unused, checked_targets};
 pub use discovery::Inventory;
 pub(crate) use discovery::{inventory, refuse};
 pub use group::*;
@@ -133,7 +133,8 @@ fn defer_release(source: &str) -> String {
 fn validate<S: Spec>(db: &dyn Db, document: &Document) -> Outcome<()> {
     let Envelope { spec, .. } = document.decode::<Envelope<S>>()?;
     spec.check().map_err(|(path, rule)| Diagnostic::error(codes::FIELD_INVALID, rule).at(document.span(path)))?;
-    let exists = |(path, kind, name)| inventory(db).get(kind, name).map_err(|problem| problem.at(document.span(path)).into());
+    let exists =
+        |(path, kind, name)| inventory(db).get(kind, name).map_err(|problem| problem.at(document.span(path)).into());
     gather(spec.references().into_iter().map(exists)).map(drop)
 }
 
@@ -153,7 +154,11 @@ impl Cx<'_> {
     }
 
     /// The repository that a field names or holds.
-    pub(crate) fn repository(&mut self, inline: Option<&GitRepository>, named: Option<&Reference>) -> Outcome<Option<GitRepository>> {
+    pub(crate) fn repository(
+        &mut self,
+        inline: Option<&GitRepository>,
+        named: Option<&Reference>,
+    ) -> Outcome<Option<GitRepository>> {
         match named {
             Some(reference) => Ok(Some(self.control::<GitRepository>(&reference.name)?.spec)),
             None => Ok(inline.cloned()),

@@ -2,7 +2,7 @@
 
 use nyl_yaml::Value;
 
-use super::{ArgoCDInstance, Cluster, GitRepository, Kind, check, inventory, live_context};
+use super::{ArgoCDInstance, Cluster, GitRepository, Kind, checked_targets, inventory, live_context};
 use crate::document::{Declaration, is_templated};
 use crate::query::{Cx, Db, Outcome, Scope, gather};
 use crate::tree::default_source_folder;
@@ -17,7 +17,7 @@ pub struct Overview {
 }
 
 pub(crate) fn overview(db: &dyn Db, kind: Kind, name: Option<&str>) -> Outcome<Overview> {
-    check(db).as_ref().map_err(Clone::clone)?;
+    checked_targets(db).as_ref().map_err(Clone::clone)?;
     let chosen: Vec<_> = match name {
         Some(name) => vec![inventory(db).get(kind, name)?],
         None => inventory(db).all(kind).collect(),
@@ -40,7 +40,8 @@ pub(crate) fn overview(db: &dyn Db, kind: Kind, name: Option<&str>) -> Outcome<O
 fn cells(db: &dyn Db, kind: Kind, declaration: &Declaration) -> Outcome<Vec<Option<String>>> {
     let (name, spec) = (declaration.name(), &declaration.outline["spec"]);
     let cx = &mut Cx::new(db, Scope::target(name));
-    let shown = |field: &Value| field.as_str().map(|text| if is_templated(field) { TEMPLATED } else { text }.to_owned());
+    let shown =
+        |field: &Value| field.as_str().map(|text| if is_templated(field) { TEMPLATED } else { text }.to_owned());
     Ok(match kind {
         Kind::GitRepository => {
             let repository = cx.control::<GitRepository>(name)?.spec;
@@ -53,7 +54,7 @@ fn cells(db: &dyn Db, kind: Kind, declaration: &Declaration) -> Outcome<Vec<Opti
         }
         Kind::ArgoCDInstance => {
             let instance = cx.control::<ArgoCDInstance>(name)?.spec;
-            vec![Some(instance.cluster_ref.name), Some(instance.namespace().into())]
+            vec![Some(instance.cluster_ref.name.clone()), Some(instance.namespace().into())]
         }
         Kind::DeploymentTarget => {
             let super::Target { cluster, published, .. } = cx.target()?;
@@ -61,8 +62,10 @@ fn cells(db: &dyn Db, kind: Kind, declaration: &Declaration) -> Outcome<Vec<Opti
             vec![Some(cluster.name.to_string()), Some(publication), Some(published.prefix).filter(|at| !at.is_empty())]
         }
         Kind::ApplicationGroup => {
-            let generated = || format!("{} (generated)", shown(&spec["projectTemplate"]["name"]).unwrap_or(name.into()));
-            let source = shown(&spec["source"]["path"]).unwrap_or_else(|| default_source_folder(name, &declaration.file));
+            let generated =
+                || format!("{} (generated)", shown(&spec["projectTemplate"]["name"]).unwrap_or(name.into()));
+            let source =
+                shown(&spec["source"]["path"]).unwrap_or_else(|| default_source_folder(name, &declaration.file));
             vec![Some(shown(&spec["projectRef"]).unwrap_or_else(generated)), Some(source)]
         }
         Kind::AppProjectDefinition => vec![shown(&spec["management"])],

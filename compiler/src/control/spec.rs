@@ -252,7 +252,8 @@ impl Spec for DeploymentTarget {
             return Err(("spec.publication.revision", "`revision` must name a branch"));
         }
         let one = self.publication.repository.is_some() != self.publication.repository_ref.is_some();
-        one.then_some(()).ok_or(("spec.publication", "`publication` needs exactly one of `repository` and `repositoryRef`"))
+        one.then_some(())
+            .ok_or(("spec.publication", "`publication` needs exactly one of `repository` and `repositoryRef`"))
     }
 
     fn references(&self) -> Vec<(&'static str, Kind, &str)> {
@@ -321,7 +322,9 @@ impl Spec for AppProjectDefinition {
         let is_project = text_at(&self.manifest, &["kind"]) == "AppProject"
             && text_at(&self.manifest, &["apiVersion"]).starts_with("argoproj.io/");
         let named = !text_at(&self.manifest, &["metadata", "name"]).is_empty();
-        (is_project && named).then_some(()).ok_or(("spec.manifest", "`manifest` must be an Argo CD AppProject with a name"))
+        (is_project && named)
+            .then_some(())
+            .ok_or(("spec.manifest", "`manifest` must be an Argo CD AppProject with a name"))
     }
 
     fn references(&self) -> Vec<(&'static str, Kind, &str)> {

@@ -64,7 +64,10 @@ impl Cx<'_> {
         let cluster = target.spec.cluster_ref.as_ref().map_or(&*name, |reference| &reference.name);
         if let Err(problem) = inventory(self.db).get(Kind::Cluster, cluster) {
             let at = self.locate(&target, &steps("metadata.name"));
-            return Err(problem.at(at).note("without `spec.clusterRef`, a target uses the Cluster of its own name").into());
+            return Err(problem
+                .at(at)
+                .note("without `spec.clusterRef`, a target uses the Cluster of its own name")
+                .into());
         }
         let cluster = self.control(cluster)?;
         Ok((target, cluster))
@@ -73,9 +76,11 @@ impl Cx<'_> {
     pub(crate) fn target(&mut self) -> Outcome<Target> {
         let (control, cluster) = self.target_and_cluster()?;
         let instance = control.spec.instance().map(|name| self.control::<ArgoCDInstance>(name)).transpose()?;
-        let home = instance.as_ref().map(|instance| self.control::<Cluster>(&instance.spec.cluster_ref.name)).transpose()?;
+        let home =
+            instance.as_ref().map(|instance| self.control::<Cluster>(&instance.spec.cluster_ref.name)).transpose()?;
         let home = home.as_ref().unwrap_or(&cluster);
-        let namespace = instance.as_ref().map_or(ArgoCDInstance::DEFAULT_NAMESPACE, |instance| instance.spec.namespace());
+        let namespace =
+            instance.as_ref().map_or(ArgoCDInstance::DEFAULT_NAMESPACE, |instance| instance.spec.namespace());
         let argo = Argo {
             declared: instance.is_some(),
             cluster: home.name.clone(),
@@ -90,7 +95,8 @@ impl Cx<'_> {
         let publication = &target.spec.publication;
         let repository = self.repository(publication.repository.as_ref(), publication.repository_ref.as_ref())?;
         let repository = repository.expect("a checked publication has a repository");
-        let prefix = publication.path_prefix.clone().map_or_else(|| RelativePath::try_from(target.name.to_string()), Ok);
+        let prefix =
+            publication.path_prefix.clone().map_or_else(|| RelativePath::try_from(target.name.to_string()), Ok);
         let prefix = prefix.map_err(|rule| {
             Diagnostic::error(codes::FIELD_INVALID, format!("the target's name is its `pathPrefix`: {rule}"))
                 .at(self.locate(target, &steps("metadata.name")))

@@ -92,9 +92,9 @@ pub(crate) fn yaml_problem(error: nyl_yaml::Error, span: impl Fn(Range<usize>) -
         }
         Problem::Syntax(_) => Diagnostic::error(codes::YAML_SYNTAX, message).at(at),
         Problem::Limit(_) => Diagnostic::error(codes::LIMIT, message).at(at),
-        Problem::RepeatedKey { first, .. } => {
-            Diagnostic::error(codes::YAML_REPEATED_KEY, message).label(at, "again here").label(span(first), "first here")
-        }
+        Problem::RepeatedKey { first, .. } => Diagnostic::error(codes::YAML_REPEATED_KEY, message)
+            .label(at, "again here")
+            .label(span(first), "first here"),
     }
 }
 

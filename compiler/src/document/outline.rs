@@ -102,7 +102,9 @@ pub(crate) fn declarations(db: &dyn Db, file: Place, _: ()) -> Result<Vec<Arc<De
     for (piece, number) in nyl_yaml::split(&text).filter(Piece::has_content).zip(1..) {
         // Most documents are manifests, and need not be parsed here.
         let mentions = |word: &str| piece.text.contains(word);
-        if !(["gitops.ny", "Release", "ApplicationGroup"].into_iter().any(mentions) || mentions(".nyl") && !mentions("k8s.nyl/v1\nkind: HelmChart\n")) {
+        if !(["gitops.ny", "Release", "ApplicationGroup"].into_iter().any(mentions)
+            || mentions(".nyl") && !mentions("k8s.nyl/v1\nkind: HelmChart\n"))
+        {
             continue;
         }
         lines_before += text[std::mem::replace(&mut counted, piece.offset)..piece.offset].matches('\n').count();
@@ -136,7 +138,9 @@ fn outline(masked: &str) -> Value {
         let written = line.trim_start_matches('\t');
         let is_one_line = written.starts_with("apiVersion:") || written.starts_with("kind:");
         if is_one_line || line.starts_with("metadata:") {
-            let (Value::Object(found), _) = read(if is_one_line { written } else { &masked[offset..] }) else { continue };
+            let (Value::Object(found), _) = read(if is_one_line { written } else { &masked[offset..] }) else {
+                continue;
+            };
             for (key, value) in found {
                 let slot = fields.entry(key).or_insert(Value::Null);
                 if is_one_line || slot.is_null() {

@@ -54,7 +54,7 @@ pub enum Watched {
 }
 
 #[salsa::input]
-struct Probe {
+pub(crate) struct Probe {
     #[returns(copy)]
     generation: u32,
 }

@@ -88,7 +88,8 @@ pub(super) fn wanted<'m>(
     options: &'m Expansion,
 ) -> impl Iterator<Item = (usize, &'m (crate::place::Place, Document))> {
     manifests.documents.iter().enumerate().filter(|(_, (_, Document { value, .. }))| {
-        let matches = |filter: &String| kind_matches(filter, text_at(value, &["apiVersion"]), text_at(value, &["kind"]));
+        let matches =
+            |filter: &String| kind_matches(filter, text_at(value, &["apiVersion"]), text_at(value, &["kind"]));
         options.only_source_kind.as_ref().is_none_or(matches)
     })
 }
@@ -113,15 +114,23 @@ impl Expander<'_, '_> {
     }
 
     fn generate(&mut self, work: Work, identity: Identity, outer: &Origin<'_>) -> Outcome<()> {
-        let chart = if let Work::Chart { shown: Some(chart), .. } = &work { format!(" (chart: {chart})") } else { String::new() };
+        let chart = if let Work::Chart { shown: Some(chart), .. } = &work {
+            format!(" (chart: {chart})")
+        } else {
+            String::new()
+        };
         let mut origin = Origin { template: None, ..outer.clone() };
         origin.comments += &provenance("Resource", &format!("{} {identity}{chart}", identity.api_version));
         origin.chain.push(format!("{identity}{chart}"));
         self.nested_generators += usize::from(origin.chain.len() > 1);
-        if origin.chain.len() > self.options.max_depth.unwrap_or(MAX_DEPTH) || self.nested_generators > MAX_NESTED_GENERATORS {
+        if origin.chain.len() > self.options.max_depth.unwrap_or(MAX_DEPTH)
+            || self.nested_generators > MAX_NESTED_GENERATORS
+        {
             self.nested_generators = MAX_NESTED_GENERATORS;
             let message = "generators yield generators past the limit of 10 levels or 1,000 in all";
-            return Err(origin.explain_all(Diagnostic::error(codes::LIMIT, message).fix("keep the chart from yielding itself")));
+            return Err(
+                origin.explain_all(Diagnostic::error(codes::LIMIT, message).fix("keep the chart from yielding itself"))
+            );
         }
         let unplaced = identity.namespace.is_none();
         origin.parent = Some(identity);
@@ -131,7 +140,8 @@ impl Expander<'_, '_> {
                 let release = self.bundle.release.as_ref().map(|(release, _)| &release.metadata.namespace);
                 if let Some(namespace) = release.filter(|namespace| unplaced && &***namespace != "default") {
                     let message = format!("the chart is rendered for the namespace `default`, not for `{namespace}`");
-                    let warning = Diagnostic::warning(codes::CHART_NAMESPACE, message).at(outer.span(&steps("metadata")));
+                    let warning =
+                        Diagnostic::warning(codes::CHART_NAMESPACE, message).at(outer.span(&steps("metadata")));
                     self.bundle.warnings.push(outer.explain(warning));
                 }
                 let (text, warnings) = self.cx.chart_output(&call).map_err(|all| origin.explain_all(all))?;
@@ -150,9 +160,16 @@ impl Expander<'_, '_> {
     }
 
     /// Takes in other people's YAML. `admit` may change a document, or leave it out.
-    fn stream(&mut self, text: &str, name: &str, mut origin: Origin<'_>, admit: impl Fn(&mut Value) -> bool) -> Outcome<()> {
+    fn stream(
+        &mut self,
+        text: &str,
+        name: &str,
+        mut origin: Origin<'_>,
+        admit: impl Fn(&mut Value) -> bool,
+    ) -> Outcome<()> {
         gather(nyl_yaml::documents(text, Dialect::Foreign).map(|read| {
-            let start = read.as_ref().map_or_else(|error| text.floor_char_boundary(error.at.start), |found| found.piece.offset);
+            let start =
+                read.as_ref().map_or_else(|error| text.floor_char_boundary(error.at.start), |found| found.piece.offset);
             let mut document = read.map_err(|error| {
                 let template = text[..start].rsplit('\n').find_map(source_line).map(String::from);
                 let span = |range| Span { rendered: true, ..Span::new(name, text, range) };
@@ -165,8 +182,11 @@ impl Expander<'_, '_> {
             document.repeated_keys.dedup();
             for key in &document.repeated_keys {
                 let object = Identity::of(&document.value).map_or("a document".into(), |identity| identity.to_string());
-                let warning = Diagnostic::warning(codes::YAML_REPEATED_KEY, format!("{object} has the key `{key}` twice"));
-                self.bundle.warnings.push(origin.explain(warning.fix("the last one is kept; if that is wrong, set the key only once")));
+                let warning =
+                    Diagnostic::warning(codes::YAML_REPEATED_KEY, format!("{object} has the key `{key}` twice"));
+                self.bundle
+                    .warnings
+                    .push(origin.explain(warning.fix("the last one is kept; if that is wrong, set the key only once")));
             }
             if admit(&mut document.value) { self.document(document.value, &origin) } else { Ok(()) }
         }))
@@ -177,24 +197,36 @@ impl Expander<'_, '_> {
         let metadata = mapping_at(as_mapping(&mut value), "metadata");
         let policy_scope = || metadata.get("annotations")?.get(format!("{ANNOTATION_PREFIX}/apply-policy-scope"));
         if identity.group().ends_with("kyverno.io") && policy_scope().is_some() {
-            let problem = Diagnostic::error(codes::RENDER_POLICY, format!("{identity} asks to be applied while rendering"));
+            let problem =
+                Diagnostic::error(codes::RENDER_POLICY, format!("{identity} asks to be applied while rendering"));
             return Err(origin.explain_all(problem.at(origin.span(&steps("metadata.annotations")))));
         }
-        if self.strip_labels && metadata.get("labels").and_then(Value::as_object).is_some_and(|labels| labels.is_empty()) {
+        if self.strip_labels
+            && metadata.get("labels").and_then(Value::as_object).is_some_and(|labels| labels.is_empty())
+        {
             metadata.remove("labels");
         }
         if let Some(parent) = origin.parent.as_ref().filter(|_| self.options.track_parent) {
-            let names = [("api-version", Some(&parent.api_version)), ("kind", Some(&parent.kind)), ("name", Some(&parent.name)), ("namespace", parent.namespace.as_ref())];
-            let named = names.into_iter().filter_map(|(key, name)| Some((format!("{ANNOTATION_PREFIX}/parent-{key}"), name?.as_str().into())));
+            let names = [
+                ("api-version", Some(&parent.api_version)),
+                ("kind", Some(&parent.kind)),
+                ("name", Some(&parent.name)),
+                ("namespace", parent.namespace.as_ref()),
+            ];
+            let named = names
+                .into_iter()
+                .filter_map(|(key, name)| Some((format!("{ANNOTATION_PREFIX}/parent-{key}"), name?.as_str().into())));
             mapping_at(metadata, "annotations").extend(named);
         }
-        let mut comments = origin.template.as_ref().map(|template| comment(&format!("Source: {template}"))).unwrap_or_default();
+        let mut comments =
+            origin.template.as_ref().map(|template| comment(&format!("Source: {template}"))).unwrap_or_default();
         comments += &origin.comments;
         if origin.chain.is_empty() {
             comments += &provenance("Resource", &format!("{} {identity}", identity.api_version));
         }
         if identity.is_crd() && value["spec"]["scope"] == "Cluster" {
-            let kind = [&["spec", "group"][..], &["spec", "names", "kind"]].map(|keys| text_at(&value, keys).to_owned());
+            let kind =
+                [&["spec", "group"][..], &["spec", "names", "kind"]].map(|keys| text_at(&value, keys).to_owned());
             self.bundle.cluster_scoped_kinds.push(kind.into());
         }
         self.bundle.objects.push(Object {

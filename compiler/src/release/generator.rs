@@ -28,7 +28,12 @@ pub(crate) enum Work {
 }
 
 /// `None` for an ordinary object.
-pub(crate) fn work(cx: &mut Cx<'_>, entry: &Entry, document: &Value, span: &dyn Fn(&[Step]) -> Span) -> Outcome<Option<Work>> {
+pub(crate) fn work(
+    cx: &mut Cx<'_>,
+    entry: &Entry,
+    document: &Value,
+    span: &dyn Fn(&[Step]) -> Span,
+) -> Outcome<Option<Work>> {
     let at = |path: &'static str| move |problem: Diagnostic| Diagnostics::from(problem.at(span(&steps(path))));
     let settings = &cx.settings(&entry.home)?.project;
     let kind = text_at(document, &["kind"]);
@@ -56,7 +61,13 @@ pub(crate) fn work(cx: &mut Cx<'_>, entry: &Entry, document: &Value, span: &dyn 
     Ok(Some(Work::Chart { call: call(cx, chart, &metadata, spec, true)?, hooks: Hooks::All, shown: None }))
 }
 
-fn call(cx: &mut Cx<'_>, chart: Chart, metadata: &GeneratorMetadata, values: Option<Map>, include_crds: bool) -> Outcome<Call> {
+fn call(
+    cx: &mut Cx<'_>,
+    chart: Chart,
+    metadata: &GeneratorMetadata,
+    values: Option<Map>,
+    include_crds: bool,
+) -> Outcome<Call> {
     let capabilities = cx.capabilities()?;
     let values = values.filter(|values| !values.is_empty());
     let arguments = HelmArguments {
@@ -79,11 +90,14 @@ fn manifests(metadata: GeneratorMetadata, spec: &RemoteManifest) -> Outcome<Work
         return Err(invalid("`overrideNamespace` needs `metadata.namespace`"));
     }
     let requests = gather(spec.url.iter().chain(&spec.urls).map(|written| {
-        let url = spec.params.iter().fold(written.clone(), |url, (name, value)| url.replace(&format!("{{{name}}}"), value));
+        let url =
+            spec.params.iter().fold(written.clone(), |url, (name, value)| url.replace(&format!("{{{name}}}"), value));
         match url.split_once('{').and_then(|(_, rest)| rest.split_once('}')) {
             _ if has_credentials(&url) => Err(invalid("a RemoteManifest's URL cannot hold credentials")),
             Some((name, _)) => Err(invalid(&format!("the URL uses `{{{name}}}`, which is not in `params`"))),
-            None if !url.starts_with("https://") => Err(invalid(&format!("a RemoteManifest needs an https:// URL, not {url}"))),
+            None if !url.starts_with("https://") => {
+                Err(invalid(&format!("a RemoteManifest needs an https:// URL, not {url}")))
+            }
             None => Ok(Arc::new(SourceRequest::Manifest { url })),
         }
     }))?;

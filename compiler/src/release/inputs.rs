@@ -97,9 +97,10 @@ impl TryFrom<Sources> for Binding {
             sources.from_unit.map(Self::FromUnit),
         ];
         let mut given = given.into_iter().flatten();
-        given.next().filter(|_| given.next().is_none()).ok_or(
-            "a binding needs exactly one of `value`, `fromFile`, `fromGit`, `fromPublication` and `fromUnit`",
-        )
+        given
+            .next()
+            .filter(|_| given.next().is_none())
+            .ok_or("a binding needs exactly one of `value`, `fromFile`, `fromGit`, `fromPublication` and `fromUnit`")
     }
 }
 
@@ -162,7 +163,8 @@ pub(crate) fn declared(release: &Declaration) -> Outcome<BTreeMap<String, Input>
         return Ok(BTreeMap::new());
     }
     release.require_literal(&["spec.inputs", "metadata.name"])?;
-    let inputs: BTreeMap<String, Input> = decode(written, |path| release.span_at(&[&steps("spec.inputs"), path].concat()))?;
+    let inputs: BTreeMap<String, Input> =
+        decode(written, |path| release.span_at(&[&steps("spec.inputs"), path].concat()))?;
     gather(inputs.iter().filter_map(|(name, input)| {
         let rule = input.accept(input.default.as_ref()?).err()?;
         let at = release.span_at(&steps_to("spec.inputs", &[name, "default"]));
@@ -179,7 +181,12 @@ pub(super) struct Resolved {
 }
 
 impl Cx<'_> {
-    pub(super) fn inputs(&mut self, group: Option<&str>, release: &Declaration, inputs: &BTreeMap<String, Input>) -> Outcome<Resolved> {
+    pub(super) fn inputs(
+        &mut self,
+        group: Option<&str>,
+        release: &Declaration,
+        inputs: &BTreeMap<String, Input>,
+    ) -> Outcome<Resolved> {
         let (mut resolved, mut problems) = (Resolved::default(), Vec::new());
         if inputs.is_empty() {
             return Ok(resolved);
@@ -201,12 +208,15 @@ impl Cx<'_> {
                 Ok(None) => vec![problem("has no value").fix(format!(
                     "bind it in the target under `releaseInputs.\"{key}\".{name}`, or give it a `default`"
                 ))],
-                Err(causes) => causes.into_iter().map(|cause| cause.note(format!("for the input `{name}` of {key}"))).collect(),
+                Err(causes) => {
+                    causes.into_iter().map(|cause| cause.note(format!("for the input `{name}` of {key}"))).collect()
+                }
             };
             for mut problem in found {
                 if let Some(target) = self.scope.target.clone().filter(|_| bindings.contains_key(name)) {
                     let target = self.control::<DeploymentTarget>(&target)?;
-                    problem = problem.label(self.locate(&target, &steps_to("spec.releaseInputs", &[&key, name])), "bound here");
+                    problem = problem
+                        .label(self.locate(&target, &steps_to("spec.releaseInputs", &[&key, name])), "bound here");
                 }
                 problems.push(problem.label(release.span_at(&steps_to("spec.inputs", &[name])), "declared here"));
             }
@@ -230,7 +240,9 @@ impl Cx<'_> {
             }
             Binding::FromGit(from) => {
                 let repository = self.repository(from.repository.as_ref(), from.repository_ref.as_ref())?;
-                let Some(repository) = repository.filter(|_| from.repository.is_none() || from.repository_ref.is_none()) else {
+                let Some(repository) =
+                    repository.filter(|_| from.repository.is_none() || from.repository_ref.is_none())
+                else {
                     return refuse("`fromGit` needs exactly one of `repository` and `repositoryRef`".into());
                 };
                 let request = Arc::new(SourceRequest::GitFile {

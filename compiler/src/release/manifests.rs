@@ -25,7 +25,7 @@ pub(crate) struct Manifests {
 }
 
 #[salsa::tracked]
-pub(crate) fn manifests(db: &dyn Db, scope: Scope, entry: Entry) -> Traced<Outcome<Manifests>> {
+pub(crate) fn read_manifests(db: &dyn Db, scope: Scope, entry: Entry) -> Traced<Outcome<Manifests>> {
     Cx::run(db, scope, |cx| read(cx, &entry))
 }
 
@@ -66,7 +66,8 @@ fn read(cx: &mut Cx<'_>, entry: &Entry) -> Outcome<Manifests> {
     }
     let globs = release.spec.include.iter().enumerate();
     let matched = gather(globs.map(|(at, glob)| {
-        included(cx, &entry.file, glob).map_err(|problem| problem.at(document.span(&format!("spec.include.{at}"))).into())
+        included(cx, &entry.file, glob)
+            .map_err(|problem| problem.at(document.span(&format!("spec.include.{at}"))).into())
     }))?;
     let mut matched = matched.concat();
     matched.sort();
@@ -106,7 +107,9 @@ impl Manifests {
         match (role(&document.value), &self.release) {
             (Role::Release, None) if is_entry => self.release = Some((document.decode()?, document)),
             (Role::Release, Some((_, first))) if is_entry => {
-                return Err(misplaced("a file can hold only one Release").label(first.span("kind"), "the first").into());
+                return Err(misplaced("a file can hold only one Release")
+                    .label(first.span("kind"), "the first")
+                    .into());
             }
             (Role::Release, _) => return Err(misplaced("an included file cannot hold a Release").into()),
             // Discovery has these, and no cluster could take them.

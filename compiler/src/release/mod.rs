@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use generator::Work;
 pub use inputs::{Binding, FromFile, FromGit, FromUnit, Input, InputType};
 pub(crate) use inputs::{bindings, declared as declared_inputs};
-pub(crate) use manifests::{Manifests, declared_release, manifests, role};
+pub(crate) use manifests::{Manifests, declared_release, read_manifests, role};
 pub use object::{Identity, Packed, kind_matches};
 pub(crate) use object::{pack, provenance};
 pub use spec::*;
@@ -107,7 +107,7 @@ pub(crate) fn recall(db: &dyn Db, scope: Scope, entry: Entry) -> Option<TracedBu
 #[salsa::tracked]
 fn compute(db: &dyn Db, scope: Scope, entry: Entry) -> TracedBundle {
     shelf(db, scope.clone(), &entry).compute(db, |cx| {
-        let manifests = cx.take(manifests(db, scope, entry.clone())).as_ref().map_err(Clone::clone)?;
+        let manifests = cx.take(read_manifests(db, scope, entry.clone())).as_ref().map_err(Clone::clone)?;
         expand::expand(cx, &entry, manifests)
     })
 }
@@ -129,7 +129,7 @@ pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
     if recall(db, scope.clone(), entry.clone()).is_some() || expansion.max_depth == Some(0) {
         return forecast;
     }
-    let Ok(manifests) = &manifests(db, scope.clone(), entry.clone()).value else { return forecast };
+    let Ok(manifests) = &read_manifests(db, scope.clone(), entry.clone()).value else { return forecast };
     for (_, (_, document)) in expand::wanted(manifests, expansion) {
         match generator::work(cx, entry, &document.value, &|_| Span::whole_file("")) {
             Ok(Some(Work::Chart { call, .. })) => {
@@ -159,7 +159,7 @@ pub(crate) fn source_comments(file: &Place, number: usize) -> String {
 // A bundle keeps no positions. Only a diagnostic needs one, and renders the Release's files again for it.
 impl<'db> Cx<'db> {
     fn manifests(&mut self, entry: &Entry) -> Option<&'db Manifests> {
-        self.take(manifests(self.db, self.scope.clone(), entry.clone())).as_ref().ok()
+        self.take(read_manifests(self.db, self.scope.clone(), entry.clone())).as_ref().ok()
     }
 
     /// A field of the Release document.
@@ -169,7 +169,14 @@ impl<'db> Cx<'db> {
     }
 
     /// Points `problem` at a field of an object, or at the generator that it came from.
-    pub(crate) fn point_at(&mut self, problem: Diagnostic, entry: &Entry, object: &Object, path: &[Step], label: &str) -> Diagnostic {
+    pub(crate) fn point_at(
+        &mut self,
+        problem: Diagnostic,
+        entry: &Entry,
+        object: &Object,
+        path: &[Step],
+        label: &str,
+    ) -> Diagnostic {
         let span = match self.manifests(entry).and_then(|manifests| manifests.documents.get(object.document)) {
             Some((_, document)) if object.generated => document.span("kind"),
             Some((_, document)) => document.span_at(path),

@@ -88,7 +88,8 @@ pub(crate) fn pack(pack: &mut String, comments: &str, object: &Value) -> Packed 
 
 /// One comment line, whatever `text` holds.
 pub(crate) fn comment(text: &str) -> String {
-    let breaks_out = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let breaks_out =
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     format!("# {}\n", text.replace(breaks_out, " "))
 }
 

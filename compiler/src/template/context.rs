@@ -31,7 +31,9 @@ pub(crate) fn look_up<'db>(db: &'db dyn Db, scope: &Scope, path: &[Arc<str>], wh
 #[salsa::tracked]
 fn found_at(db: &dyn Db, scope: Scope, path: Path, whole: bool) -> Outcome<Found> {
     let (root, keys) = match path.first().map(|name| &**name) {
-        Some(name) if SECRET_NAMES.contains(&name) => (&**admitted(db, path[0].clone(), ()).as_ref().map_err(Clone::clone)?, &path[1..]),
+        Some(name) if SECRET_NAMES.contains(&name) => {
+            (&**admitted(db, path[0].clone(), ()).as_ref().map_err(Clone::clone)?, &path[1..])
+        }
         _ => (control::template_context(db, scope, ()).as_ref().map_err(Clone::clone)?, &path[..]),
     };
     Ok(match keys.iter().try_fold(root, |value, key| value.get(&**key)) {

@@ -69,7 +69,8 @@ impl Cx<'_> {
         match (outcome, reads.refused.take()) {
             (Ok(()), None) => Ok(text.with_output(String::from_utf8_lossy(&output.0).into_owned(), secret)),
             (outcome, Some(refused)) => {
-                let at = outcome.err().map_or_else(|| Span::whole_file(&*text.file), |error| span(&error, text, template));
+                let at =
+                    outcome.err().map_or_else(|| Span::whole_file(&*text.file), |error| span(&error, text, template));
                 Err(refused.into_iter().map(|problem| problem.label(at.clone(), "read here")).collect())
             }
             (Err(error), None) => Err(self.explain(&error, &reads, names, template, span(&error, text, template))),
@@ -92,7 +93,8 @@ impl Cx<'_> {
 
     fn undefined(&self, code: &str, line: &str, missing: Option<&Path>, names: &Names) -> Diagnostic {
         let named = |what: &str| Diagnostic::error(codes::TEMPLATE_UNDEFINED, format!("{what} is not defined"));
-        let Some([parent @ .., key]) = missing.map(Vec::as_slice).filter(|path| path.iter().all(|key| line.contains(&**key)))
+        let Some([parent @ .., key]) =
+            missing.map(Vec::as_slice).filter(|path| path.iter().all(|key| line.contains(&**key)))
         else {
             let root = code.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
             let known: Vec<_> = names.served.iter().copied().chain(names.given.iter().map(|(name, _)| *name)).collect();
@@ -107,7 +109,8 @@ impl Cx<'_> {
             _ if self.scope.target.is_none() && parent.first().is_none_or(|root| &**root == "values") => {
                 problem.fix("choose the target whose values to use, with --target")
             }
-            (false, Ok(Found::Value(Value::Object(siblings)))) => match nearest(key, siblings.keys().map(|key| &**key)) {
+            (false, Ok(Found::Value(Value::Object(siblings)))) => match nearest(key, siblings.keys().map(|key| &**key))
+            {
                 Some(name) => problem.fix(format!("did you mean `{}.{name}`?", parent.join("."))),
                 None => problem,
             },

@@ -31,7 +31,14 @@ pub(super) struct Application<'a> {
 
 impl<'a> Application<'a> {
     /// Deploys `folder` to a namespace of the target's cluster, on its group's terms.
-    pub(super) fn of_group(target: &Target, group: &'a Group, project: &'a str, name: String, folder: &'a str, destination: &str) -> Self {
+    pub(super) fn of_group(
+        target: &Target,
+        group: &'a Group,
+        project: &'a str,
+        name: String,
+        folder: &'a str,
+        destination: &str,
+    ) -> Self {
         let spec = group.spec();
         Self {
             name,
@@ -54,7 +61,8 @@ impl<'a> Application<'a> {
         let mut annotations = merged(&shared.annotations, &own.annotations);
         if let Some(option) = own.self_prune_policy.or(shared.self_prune_policy).unwrap_or_default().option("Prune") {
             let written = annotations.entry(SYNC_OPTIONS.into()).or_default();
-            let mut options = written.split(',').map(str::trim).filter(|one| !one.is_empty()).map(String::from).collect();
+            let mut options =
+                written.split(',').map(str::trim).filter(|one| !one.is_empty()).map(String::from).collect();
             set_option(&mut options, option);
             options.sort();
             *written = options.join(",");
@@ -97,12 +105,18 @@ impl<'a> Application<'a> {
             ApplicationDeletion::Orphan => None,
         };
         let unless_empty = |map: Labels| (!map.is_empty()).then(|| Value::from_iter(map));
-        let optional = [("finalizers", finalizers), ("labels", unless_empty(self.labels)), ("annotations", unless_empty(self.annotations))];
+        let optional = [
+            ("finalizers", finalizers),
+            ("labels", unless_empty(self.labels)),
+            ("annotations", unless_empty(self.annotations)),
+        ];
         let fields = as_mapping(&mut value);
-        mapping_at(fields, "metadata").extend(optional.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+        mapping_at(fields, "metadata")
+            .extend(optional.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
         let spec = mapping_at(fields, "spec");
         spec.extend(self.extra);
-        mapping_at(spec, "syncPolicy").extend(self.sync.automated.map(|automated| ("automated".into(), json!(automated))));
+        mapping_at(spec, "syncPolicy")
+            .extend(self.sync.automated.map(|automated| ("automated".into(), json!(automated))));
         value
     }
 }

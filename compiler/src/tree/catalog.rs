@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::applications::{self, Application};
-use super::groups::{Groups, Reach, groups};
+use super::groups::{Groups, Reach, find_groups};
 use super::members::Member;
 use super::namespaces::{self, Namespace, Owner};
 use super::{NAMESPACES, Tree, overrides, projects};
@@ -72,7 +72,13 @@ pub(super) fn dedicated_folder(target: &Target, namespace: &str) -> String {
     format!("{NAMESPACES}/{}", namespaces::id(&target.cluster.name, namespace))
 }
 
-pub(super) fn build(cx: &mut Cx<'_>, target: &Target, groups: &Groups, members: &[Member<'_>], namespaces: &[Namespace<'_>]) -> Outcome<Vec<(CatalogName, Value)>> {
+pub(super) fn build(
+    cx: &mut Cx<'_>,
+    target: &Target,
+    groups: &Groups,
+    members: &[Member<'_>],
+    namespaces: &[Namespace<'_>],
+) -> Outcome<Vec<(CatalogName, Value)>> {
     let (mut catalog, mut projects) = (Catalog::default(), HashMap::new());
     for group in &groups.groups {
         let project = projects::project(cx, target, group)?;
@@ -95,19 +101,28 @@ pub(super) fn build(cx: &mut Cx<'_>, target: &Target, groups: &Groups, members: 
         }
         let name = format!("nyl-namespace-{}", namespaces::id(&target.cluster.name, namespace.name));
         let folder = dedicated_folder(target, namespace.name);
-        let application = Application::of_group(target, group, &projects[&group.control.name], name, &folder, namespace.name);
-        catalog.add(cx, application.into_value(target), |cx| cx.locate(&group.control, &steps("spec.sharedNamespaces")));
+        let application =
+            Application::of_group(target, group, &projects[&group.control.name], name, &folder, namespace.name);
+        catalog
+            .add(cx, application.into_value(target), |cx| cx.locate(&group.control, &steps("spec.sharedNamespaces")));
     }
     if let Some(application) = Application::catalog(target) {
-        catalog.add(cx, application.into_value(target), |cx| cx.locate(&target.control, &steps("spec.catalogApplication.name")));
+        catalog.add(cx, application.into_value(target), |cx| {
+            cx.locate(&target.control, &steps("spec.catalogApplication.name"))
+        });
     }
     let Catalog { objects, problems } = catalog;
-    if problems.is_empty() { Ok(objects.into_iter().map(|(name, (value, _))| (name, value)).collect()) } else { Err(problems) }
+    if problems.is_empty() {
+        Ok(objects.into_iter().map(|(name, (value, _))| (name, value)).collect())
+    } else {
+        Err(problems)
+    }
 }
 
 fn workload(cx: &mut Cx<'_>, target: &Target, member: &Member<'_>, project: &str) -> Outcome<Value> {
     let name = applications::name(cx, member.group, member.name(), || json!(member.release))?;
-    let mut application = Application::of_group(target, member.group, project, name, &member.folder, member.destination());
+    let mut application =
+        Application::of_group(target, member.group, project, name, &member.folder, member.destination());
     overrides::apply(cx, member, &mut application)?;
     Ok(application.into_value(target))
 }
@@ -119,13 +134,14 @@ fn foreseen(db: &dyn Db, scope: Scope, _: ()) -> Vec<CatalogName> {
     let Ok(target) = cx.target() else { return Vec::new() };
     let application = |namespace, name: &str| CatalogName::new("Application", namespace, name);
     let mut names = Vec::from_iter(Application::catalog(&target).map(|own| application(own.namespace, &own.name)));
-    for group in &groups(db, scope, Reach::Local).value.groups {
+    for group in &find_groups(db, scope, Reach::Local).value.groups {
         let project = projects::project(cx, &target, group).ok().filter(|project| project.manifest.is_some());
         names.extend(project.map(|project| CatalogName::new("AppProject", &target.argo.namespace, &project.name)));
         for entry in &group.entries {
             let release = cx.declarations(&entry.file).ok().and_then(declared_release);
             let sure = release.filter(|release| !release.conditional && !is_templated(&release.outline["metadata"]));
-            let name = sure.and_then(|release| applications::name(cx, group, release.name(), || release.outline.clone()).ok());
+            let name =
+                sure.and_then(|release| applications::name(cx, group, release.name(), || release.outline.clone()).ok());
             names.extend(name.map(|name| application(&group.spec().application_namespace, &name)));
         }
     }
@@ -145,12 +161,19 @@ pub(crate) fn clashes(db: &dyn Db, targets: &[Target], rendered: &[&Tree]) -> Di
             };
             let shared: Vec<_> = theirs.iter().filter(|name| tree.catalog.binary_search(name).is_ok()).collect();
             let Some(first) = shared.first() else { continue };
-            let message = format!("the targets `{}` and `{}` both make the {first}", one.control.name, other.control.name);
+            let message =
+                format!("the targets `{}` and `{}` both make the {first}", one.control.name, other.control.name);
             // Without an ArgoCDInstance it is only a guess that one Argo CD syncs both.
-            let problem = if one.argo.declared { Diagnostic::error } else { Diagnostic::warning }(codes::CATALOG_NAME, message);
+            let problem =
+                if one.argo.declared { Diagnostic::error } else { Diagnostic::warning }(codes::CATALOG_NAME, message);
             let problem = problem.at(Cx::new(db, Scope::default()).locate(&one.control, &steps("metadata.name")));
-            let problem = shared.iter().skip(1).take(5).fold(problem, |problem, name| problem.note(format!("and the {name}")));
-            problems.push(if shared.len() > 6 { problem.note(format!("and {} more", shared.len() - 6)) } else { problem });
+            let problem =
+                shared.iter().skip(1).take(5).fold(problem, |problem, name| problem.note(format!("and the {name}")));
+            problems.push(if shared.len() > 6 {
+                problem.note(format!("and {} more", shared.len() - 6))
+            } else {
+                problem
+            });
         }
     }
     problems

@@ -25,7 +25,9 @@ pub struct Objects(BTreeMap<(String, [String; 4], usize), (Identity, Value)>);
 impl Objects {
     /// Adds the objects of a file at `path` below a prefix, in this layout or in that of Nyl 0.5.9.
     pub fn add(&mut self, path: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
-        let unreadable = |why: &dyn std::fmt::Display| Diagnostic::error(codes::YAML_SYNTAX, format!("{path} cannot be read: {why}"));
+        let unreadable = |why: &dyn std::fmt::Display| {
+            Diagnostic::error(codes::YAML_SYNTAX, format!("{path} cannot be read: {why}"))
+        };
         let text = str::from_utf8(bytes).map_err(|error| unreadable(&error))?;
         for document in nyl_yaml::read(text, Dialect::Foreign).map_err(|error| unreadable(&error))? {
             let value = document.value;
@@ -33,7 +35,8 @@ impl Objects {
                 let [api_version, kind] = ["apiVersion", "kind"].map(|key| text_at(&value, &[key]).to_owned());
                 Identity { api_version, kind, namespace: None, name: String::new(), generated: true }
             });
-            let names = [identity.group(), &identity.kind, identity.namespace.as_deref().unwrap_or_default(), &identity.name];
+            let names =
+                [identity.group(), &identity.kind, identity.namespace.as_deref().unwrap_or_default(), &identity.name];
             let mut key = (folder_of(path, &identity).to_owned(), names.map(String::from), 0);
             while self.0.contains_key(&key) {
                 key.2 += 1;
@@ -52,7 +55,12 @@ impl Objects {
             }
         }
         let added = after.into_iter();
-        changes.extend(added.map(|(key, (identity, after))| Change { folder: key.0, identity, before: None, after: Some(after) }));
+        changes.extend(added.map(|(key, (identity, after))| Change {
+            folder: key.0,
+            identity,
+            before: None,
+            after: Some(after),
+        }));
         changes.sort_by(|a, b| (&a.folder, &a.identity).cmp(&(&b.folder, &b.identity)));
         changes
     }

@@ -44,7 +44,7 @@ pub(crate) enum Reach {
 }
 
 #[salsa::tracked]
-pub(crate) fn groups(db: &dyn Db, scope: Scope, reach: Reach) -> Traced<Groups> {
+pub(crate) fn find_groups(db: &dyn Db, scope: Scope, reach: Reach) -> Traced<Groups> {
     Cx::run(db, scope, |cx| {
         let mut all = Groups::default();
         for name in cx.selected_groups().unwrap_or_else(|problems| {
@@ -85,8 +85,11 @@ fn group(cx: &mut Cx<'_>, name: &str, reach: Reach, problems: &mut Diagnostics) 
         RendererMode::Central => Place::default(),
         RendererMode::Remote => root.join(source.renderer_config.project_path.as_deref().unwrap_or_default()),
     };
-    let folder = root.join(&source.path.as_deref().map_or_else(|| default_source_folder(name, &control.resource.file), String::from));
-    let rule = Rule::Group { include: source.include.clone(), exclude: source.exclude.clone(), recursive: source.recursive };
+    let folder = root.join(
+        &source.path.as_deref().map_or_else(|| default_source_folder(name, &control.resource.file), String::from),
+    );
+    let rule =
+        Rule::Group { include: source.include.clone(), exclude: source.exclude.clone(), recursive: source.recursive };
     let missing = || Diagnostic::error(codes::SOURCE_FOLDER, format!("the group `{name}` has no folder {folder}"));
     let found = if root.source.is_none() || !folder.leaves_root() { cx.select(folder.clone(), rule) } else { Ok(None) };
     let candidates = (found.and_then(|found| found.ok_or_else(missing)))
@@ -116,7 +119,7 @@ fn sort_in(cx: &mut Cx<'_>, group: &mut Group, Selected { file, is_link }: &Sele
 
 /// A file as the target's own groups would render it, if one of them does.
 pub(crate) fn entry_for(db: &dyn Db, scope: &Scope, file: Place) -> Entry {
-    let groups = scope.target.as_ref().map(|_| &groups(db, scope.clone(), Reach::Local).value);
+    let groups = scope.target.as_ref().map(|_| &find_groups(db, scope.clone(), Reach::Local).value);
     let listed = groups.into_iter().flat_map(Groups::entries).find(|(_, entry)| entry.file == file);
     listed.map_or(Entry { file, home: Place::default(), group: None }, |(_, entry)| entry.clone())
 }

@@ -54,7 +54,11 @@ impl Index {
             version: VERSION,
             target: tree.target.clone(),
             cluster: tree.cluster.clone(),
-            publication: IndexPublication { repository: published.name, revision: published.revision, path_prefix: published.prefix },
+            publication: IndexPublication {
+                repository: published.name,
+                revision: published.revision,
+                path_prefix: published.prefix,
+            },
             source_commit: source.commit.clone(),
             dirty: source.dirty,
             inputs: tree.inputs.clone(),
@@ -70,7 +74,10 @@ impl Index {
         }
         let refuse = |why: String| Diagnostic::error(codes::INDEX, format!("{name} {why}"));
         let index = serde_json::from_slice::<Self>(bytes);
-        let version = index.as_ref().map(|index| index.version).or_else(|_| serde_json::from_slice(bytes).map(|Versioned { version }| version));
+        let version = index
+            .as_ref()
+            .map(|index| index.version)
+            .or_else(|_| serde_json::from_slice(bytes).map(|Versioned { version }| version));
         if let Some(version) = version.ok().filter(|version| *version != VERSION) {
             return Err(refuse(format!("has version {version}, and this nyl reads version {VERSION}")));
         }
@@ -85,7 +92,9 @@ impl Index {
     pub fn may_own(path: &str) -> bool {
         // The slow check is for the few paths that could fail it.
         let is_plain = path.split('/').all(|part| !part.is_empty() && !part.starts_with('.')) && !path.contains('\\');
-        path != INDEX && (is_plain || RelativePath::try_from(path.to_owned()).is_ok_and(|clean| *clean == *path && !path.is_empty()))
+        path != INDEX
+            && (is_plain
+                || RelativePath::try_from(path.to_owned()).is_ok_and(|clean| *clean == *path && !path.is_empty()))
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -102,15 +111,22 @@ impl Index {
             ("repository", &self.publication.repository, &tree.published.name),
         ];
         pairs.into_iter().find(|(_, theirs, ours)| theirs != ours).map_or(Ok(()), |(what, theirs, ours)| {
-            Err(Diagnostic::error(codes::TREE_OWNER, format!("{name} belongs to the {what} `{theirs}`, not to `{ours}`")))
+            Err(Diagnostic::error(
+                codes::TREE_OWNER,
+                format!("{name} belongs to the {what} `{theirs}`, not to `{ours}`"),
+            ))
         })
     }
 
     /// Refuses to let `tree` take the last Releases away.
     pub fn require_releases(&self, tree: &Tree) -> Result<(), Diagnostic> {
-        let is_application = |path: &&String| path.strip_prefix(CATALOG).is_some_and(|rest| rest.starts_with("/application"));
+        let is_application =
+            |path: &&String| path.strip_prefix(CATALOG).is_some_and(|rest| rest.starts_with("/application"));
         // A Release without objects has no folder, but it does have an Application beside the catalog's.
-        let had_releases = || self.files.keys().any(|path| !is_within(path, TREE_MARK)) || self.files.keys().filter(is_application).count() > 1;
+        let had_releases = || {
+            self.files.keys().any(|path| !is_within(path, TREE_MARK))
+                || self.files.keys().filter(is_application).count() > 1
+        };
         if tree.releases.is_empty() && had_releases() {
             let message = format!("the target `{}` had Releases and now has none", tree.target);
             return Err(Diagnostic::error(codes::TREE_EMPTY, message));

@@ -15,7 +15,8 @@ const NUMBERED_DEVICES: [&str; 2] = ["com", "lpt"];
 
 fn is_device(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or_default().as_bytes();
-    let is_one_of = |devices: &[&str], stem: &[u8]| devices.iter().any(|device| stem.eq_ignore_ascii_case(device.as_bytes()));
+    let is_one_of =
+        |devices: &[&str], stem: &[u8]| devices.iter().any(|device| stem.eq_ignore_ascii_case(device.as_bytes()));
     match stem {
         [start @ .., last] if last.is_ascii_digit() => is_one_of(&NUMBERED_DEVICES, start),
         _ => is_one_of(&DEVICES, stem),
@@ -68,7 +69,10 @@ pub(super) fn paths(folder: &str, objects: &[(&Identity, Option<&str>)]) -> Vec<
         // Only objects that the API server names can be alike in everything, and those count in the order of the source.
         let ordinal = *twins.entry(*identity).and_modify(|seen| *seen += 1).or_default();
         let Identity { kind, name, generated, .. } = *identity;
-        let digest = Sha256::of(format!("{}\0{kind}\0{name}\0{generated}\0{ordinal}\0{:?}", identity.group(), identity.namespace).as_bytes());
+        let digest = Sha256::of(
+            format!("{}\0{kind}\0{name}\0{generated}\0{ordinal}\0{:?}", identity.group(), identity.namespace)
+                .as_bytes(),
+        );
         format!("{folder}/{stem}~{digest:.12}.yaml")
     };
     stems.iter().zip(objects).map(path).collect()

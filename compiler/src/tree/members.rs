@@ -60,7 +60,8 @@ pub(super) fn members<'db>(cx: &mut Cx<'db>, target: &Target, groups: &'db Group
     for (group, entry) in groups.entries() {
         match cx.take(release::bundle(cx.db, &cx.scope.clone(), entry)) {
             Ok(bundle) => members.extend(bundle.release.as_ref().map(|(release, document)| {
-                let output = group.spec().output_path.as_deref().map_or_else(|| segment(&group.control.name), Into::into);
+                let output =
+                    group.spec().output_path.as_deref().map_or_else(|| segment(&group.control.name), Into::into);
                 let folder = below(&output, &segment(&release.metadata.name));
                 Member { group, entry, bundle, release, document: *document, folder }
             })),
@@ -93,9 +94,17 @@ fn stray_bindings(cx: &mut Cx<'_>, target: &Target, groups: &Groups) -> Diagnost
             problems.push(Diagnostic::error(codes::INPUT, message).at(at).fix(fix));
         };
         match declared.get(key) {
-            None => stray(&[key], format!("the target has no Release `{key}`"), suggestion(key, declared.keys().map(|key| &**key))),
+            None => stray(
+                &[key],
+                format!("the target has no Release `{key}`"),
+                suggestion(key, declared.keys().map(|key| &**key)),
+            ),
             Some(Ok(inputs)) => bindings.keys().filter(|name| !inputs.contains_key(*name)).for_each(|name| {
-                stray(&[key, name], format!("{key} has no input `{name}`"), suggestion(name, inputs.keys().map(|key| &**key)));
+                stray(
+                    &[key, name],
+                    format!("{key} has no input `{name}`"),
+                    suggestion(name, inputs.keys().map(|key| &**key)),
+                );
             }),
             Some(Err(_)) => {}
         }
@@ -113,15 +122,23 @@ fn overlaps(cx: &mut Cx<'_>, members: &[Member<'_>]) -> Diagnostics {
             let problem = if first.key() == second.key() {
                 Diagnostic::error(codes::RESOURCE_DUPLICATE, format!("two Releases are named {}", first.key()))
             } else {
-                Diagnostic::error(codes::OUTPUT_OVERLAP, format!("the folders of {} and {} overlap", first.key(), second.key()))
+                Diagnostic::error(
+                    codes::OUTPUT_OVERLAP,
+                    format!("the folders of {} and {} overlap", first.key(), second.key()),
+                )
             };
-            let written = |problem: Diagnostic, member: &&&Member<'_>| problem.label(member.locate(cx), format!("written to {}/", member.folder));
+            let written = |problem: Diagnostic, member: &&&Member<'_>| {
+                problem.label(member.locate(cx), format!("written to {}/", member.folder))
+            };
             problems.push([second, first].iter().fold(problem, written));
         }
     }
     for (_, member) in folders.iter().filter(|(folder, _)| is_within(folder, TREE_MARK)) {
         let message = format!("{} would be written into {TREE_MARK}/", member.key());
-        problems.push(Diagnostic::error(codes::OUTPUT_OVERLAP, message).at(cx.locate(&member.group.control, &steps("spec.outputPath"))));
+        problems.push(
+            Diagnostic::error(codes::OUTPUT_OVERLAP, message)
+                .at(cx.locate(&member.group.control, &steps("spec.outputPath"))),
+        );
     }
     problems
 }
@@ -130,6 +147,9 @@ pub(super) fn unclaimed(groups: &Groups, members: &[Member<'_>]) -> Diagnostics 
     let others: Vec<_> = groups.groups.iter().flat_map(|group| &group.others).collect();
     let read = members.iter().take_while(|_| !others.is_empty()).flat_map(|member| &member.bundle.files);
     let claimed: HashSet<_> = read.map(|(file, _)| file).collect();
-    let warn = |file| Diagnostic::warning(codes::UNCLAIMED, format!("no Release claims {file}")).at(Span::whole_file(format!("{file}")));
+    let warn = |file| {
+        Diagnostic::warning(codes::UNCLAIMED, format!("no Release claims {file}"))
+            .at(Span::whole_file(format!("{file}")))
+    };
     others.into_iter().filter(|file| !claimed.contains(file)).map(warn).collect()
 }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use catalog::CatalogName;
 pub(crate) use catalog::clashes;
 pub use compare::{Change, Objects, takeover_notice};
-pub(crate) use groups::{Reach, default_source_folder, entry_for, groups};
+pub(crate) use groups::{Reach, default_source_folder, entry_for, find_groups};
 pub use index::{INDEX, Index, IndexPublication, SourceState};
 use members::Member;
 use namespaces::{Namespace, Owner};
@@ -106,7 +106,7 @@ pub(crate) fn compute(db: &dyn Db, scope: Scope, _: ()) -> TracedTree {
 fn assemble(cx: &mut Cx<'_>) -> Outcome<Tree> {
     let target = cx.target()?;
     let kubernetes = cx.kubernetes(&target.cluster)?;
-    let groups = cx.take(groups(cx.db, cx.scope.clone(), Reach::Everywhere));
+    let groups = cx.take(find_groups(cx.db, cx.scope.clone(), Reach::Everywhere));
     let members = members::members(cx, &target, groups)?;
 
     let mut found: Diagnostics = members.iter().flat_map(|member| member.bundle.warnings.clone()).collect();
@@ -125,7 +125,11 @@ fn assemble(cx: &mut Cx<'_>) -> Outcome<Tree> {
 
     let (files, made) = lay_out(&target, &members, &objects, &namespaces, &catalog);
     let packs = members.iter().filter_map(|member| member.bundle.pack.clone());
-    let release = |member: &Member<'_>| TreeRelease { name: member.name().into(), entry: member.entry.clone(), folder: member.folder.clone() };
+    let release = |member: &Member<'_>| TreeRelease {
+        name: member.name().into(),
+        entry: member.entry.clone(),
+        folder: member.folder.clone(),
+    };
     Ok(Tree {
         target: target.control.name.to_string(),
         cluster: target.cluster.name.to_string(),
@@ -141,18 +145,33 @@ fn assemble(cx: &mut Cx<'_>) -> Outcome<Tree> {
 }
 
 /// Every file, and the pack of those that no bundle holds.
-fn lay_out(target: &Target, members: &[Member<'_>], objects: &[Vec<Placed<'_>>], namespaces: &[Namespace<'_>], catalog: &[(CatalogName, Value)]) -> (Vec<TreeFile>, String) {
+fn lay_out(
+    target: &Target,
+    members: &[Member<'_>],
+    objects: &[Vec<Placed<'_>>],
+    namespaces: &[Namespace<'_>],
+    catalog: &[(CatalogName, Value)],
+) -> (Vec<TreeFile>, String) {
     let (mut files, mut made) = (Vec::new(), String::new());
     for (at, (member, objects)) in members.iter().zip(objects).enumerate() {
         let kept: Vec<_> = objects.iter().filter(|placed| !placed.object.identity.is_namespace()).collect();
         // Only a namespace that is written in the object, and means something there, is part of its path.
-        let named = kept.iter().map(|placed| (&placed.object.identity, placed.namespace.and(placed.object.identity.namespace.as_deref())));
+        let named = kept
+            .iter()
+            .map(|placed| (&placed.object.identity, placed.namespace.and(placed.object.identity.namespace.as_deref())));
         let paths = layout::paths(&member.folder, &named.collect::<Vec<_>>());
-        files.extend(paths.into_iter().zip(kept).map(|(path, placed)| TreeFile { path, pack: at, packed: placed.object.packed.clone() }));
+        files.extend(paths.into_iter().zip(kept).map(|(path, placed)| TreeFile {
+            path,
+            pack: at,
+            packed: placed.object.packed.clone(),
+        }));
     }
     let mut make = |folder: &str, comments: &str, value: &Value| {
         let identity = Identity::of(value).expect("an object made here has its names");
-        let path = format!("{folder}/{}.yaml", layout::stem(&identity, identity.namespace.as_deref().filter(|_| !identity.is_namespace())));
+        let path = format!(
+            "{folder}/{}.yaml",
+            layout::stem(&identity, identity.namespace.as_deref().filter(|_| !identity.is_namespace()))
+        );
         files.push(TreeFile { path, pack: members.len(), packed: pack(&mut made, comments, value) });
     };
     for Namespace { name, owner, comments, value } in namespaces {
@@ -176,7 +195,9 @@ fn inputs(cx: &Cx<'_>, members: &[Member<'_>]) -> BTreeMap<String, Sha256> {
             selected.entry(&resource.file.path).or_default().insert(format!("{kind}/{name}"), &resource.value);
         }
     }
-    let controls = selected.into_iter().map(|(file, values)| (file.into(), Sha256::of(serde_json::json!(values).to_string().as_bytes())));
+    let controls = selected
+        .into_iter()
+        .map(|(file, values)| (file.into(), Sha256::of(serde_json::json!(values).to_string().as_bytes())));
     let files = members.iter().flat_map(|member| &member.bundle.files).filter(|(file, _)| file.source.is_none());
     controls.chain(files.map(|(file, digest)| (file.path.to_string(), *digest))).collect()
 }

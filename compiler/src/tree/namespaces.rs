@@ -52,7 +52,8 @@ pub(super) fn resolve<'db>(
     }
     let mut namespaces = Vec::new();
     for (name, users) in users {
-        let is_it = |placed: &&Placed<'db>| placed.object.identity.is_namespace() && placed.object.identity.name == name;
+        let is_it =
+            |placed: &&Placed<'db>| placed.object.identity.is_namespace() && placed.object.identity.name == name;
         let authors = users.iter().filter_map(|at| Some((*at, objects[*at].iter().find(is_it)?.object))).collect();
         let usage = Usage { name, members, users: users.into_iter().collect(), authors };
         match usage.owner(cx, groups).and_then(|owner| usage.object(cx, owner)) {
@@ -89,7 +90,8 @@ impl<'db> Usage<'_, 'db> {
             },
         };
         let mut refuse = |why: String| {
-            let at = cx.locate(&self.members[first].group.control, &steps_to("spec.sharedNamespaces", &[name, "owner"]));
+            let at =
+                cx.locate(&self.members[first].group.control, &steps_to("spec.sharedNamespaces", &[name, "owner"]));
             Diagnostic::error(codes::NAMESPACE_OWNER, format!("the owner of the namespace `{name}` {why}")).at(at)
         };
         let group = owner.application_group.as_deref().unwrap_or_default();
@@ -97,7 +99,9 @@ impl<'db> Usage<'_, 'db> {
             (OwnerKind::External, _) => Ok(None),
             (_, None) => Err(refuse(format!("is in the group `{group}`, which this target does not render"))),
             (OwnerKind::Dedicated, Some(group)) if group.spec().namespace.create => Ok(Some(Owner::Dedicated(group))),
-            (OwnerKind::Dedicated, _) => Err(refuse(format!("is dedicated, but the group `{group}` has `namespace.create: false`"))),
+            (OwnerKind::Dedicated, _) => {
+                Err(refuse(format!("is dedicated, but the group `{group}` has `namespace.create: false`")))
+            }
             (OwnerKind::Release, _) => {
                 let key = format!("{group}/{}", owner.release.as_deref().unwrap_or_default());
                 let user = self.users.iter().find(|user| self.members[**user].key() == key);
@@ -111,7 +115,10 @@ impl<'db> Usage<'_, 'db> {
 
     fn disagreement(&self, cx: &mut Cx<'_>, second: usize) -> Diagnostic {
         let name = self.name;
-        let problem = Diagnostic::error(codes::NAMESPACE_OWNER, format!("the namespace `{name}` is shared, and has no one owner"));
+        let problem = Diagnostic::error(
+            codes::NAMESPACE_OWNER,
+            format!("the namespace `{name}` is shared, and has no one owner"),
+        );
         let first = &self.members[self.users[0]];
         let problem = problem.fix(format!(
             "give each of their groups the same `sharedNamespaces.{name}.owner`, such as `{{kind: Dedicated, applicationGroup: {}}}`",
@@ -123,16 +130,24 @@ impl<'db> Usage<'_, 'db> {
                 format!("{:?} {}", owner.kind, named.join("/"))
             });
             let member = &self.members[user];
-            problem.label(member.locate_namespace(cx, name), format!("used by {}, whose group says: {}", member.key(), says.trim_end()))
+            problem.label(
+                member.locate_namespace(cx, name),
+                format!("used by {}, whose group says: {}", member.key(), says.trim_end()),
+            )
         })
     }
 
     fn object(&self, cx: &mut Cx<'_>, owner: Option<Owner<'db>>) -> Result<Option<Namespace<'db>>, Diagnostic> {
         let name = self.name;
-        if let Some((at, object)) = self.authors.iter().find(|(at, _)| !matches!(owner, Some(Owner::Member(owner)) if owner == *at)) {
+        if let Some((at, object)) =
+            self.authors.iter().find(|(at, _)| !matches!(owner, Some(Owner::Member(owner)) if owner == *at))
+        {
             let member = &self.members[*at];
-            let problem = Diagnostic::error(codes::NAMESPACE_OWNER, format!("{} writes the Namespace `{name}`, but does not own it", member.key()))
-                .fix(format!("remove the object, or make this Release the `sharedNamespaces.{name}.owner`"));
+            let problem = Diagnostic::error(
+                codes::NAMESPACE_OWNER,
+                format!("{} writes the Namespace `{name}`, but does not own it", member.key()),
+            )
+            .fix(format!("remove the object, or make this Release the `sharedNamespaces.{name}.owner`"));
             return Err(cx.point_at(problem, member.entry, object, &steps("metadata.name"), ""));
         }
         let (member, policy) = match owner {
@@ -147,8 +162,17 @@ impl<'db> Usage<'_, 'db> {
             None => return Ok(None),
         };
         if let (Err(option), Some(object)) = (apply(policy, &mut value), authored) {
-            let problem = Diagnostic::error(codes::NAMESPACE_POLICY, format!("`{option}` on the Namespace `{name}` contradicts its group's policy"));
-            return Err(cx.point_at(problem, member.entry, object, &steps_to("metadata.annotations", &[SYNC_OPTIONS]), ""));
+            let problem = Diagnostic::error(
+                codes::NAMESPACE_POLICY,
+                format!("`{option}` on the Namespace `{name}` contradicts its group's policy"),
+            );
+            return Err(cx.point_at(
+                problem,
+                member.entry,
+                object,
+                &steps_to("metadata.annotations", &[SYNC_OPTIONS]),
+                "",
+            ));
         }
         Ok(owner.map(|owner| Namespace { name, owner, comments, value }))
     }
@@ -165,7 +189,8 @@ fn synthesize(member: &Member<'_>, name: &str) -> (String, Value) {
 /// Merges the policy's sync options into a Namespace's own, or returns the one that contradicts them.
 fn apply(policy: &NamespacePolicy, namespace: &mut Value) -> Result<(), String> {
     let written = namespace["metadata"]["annotations"][SYNC_OPTIONS].as_str().unwrap_or_default();
-    let mut options: BTreeSet<String> = written.split(',').map(str::trim).filter(|one| !one.is_empty()).map(Into::into).collect();
+    let mut options: BTreeSet<String> =
+        written.split(',').map(str::trim).filter(|one| !one.is_empty()).map(Into::into).collect();
     for (action, removal) in [("Delete", policy.delete_policy), ("Prune", policy.prune_policy)] {
         let Some(wanted) = removal.option(action) else { continue };
         if let Some(other) = options.iter().find(|other| other.split('=').next() == Some(action) && **other != wanted) {

@@ -69,10 +69,14 @@ pub(super) fn apply(cx: &mut Cx<'_>, member: &Member<'_>, application: &mut Appl
     let span = |path: &[Step]| cx.borrow_mut().locate_release(member.entry, &[&steps(FIELD), path].concat());
     let mut leaves = Vec::new();
     collect_leaves(&written, &mut Vec::new(), &mut leaves);
-    gather(leaves.iter().map(|(path, value)| permit(rules, path, value).map_err(|problem| problem.at(span(path)).into())))?;
+    gather(
+        leaves.iter().map(|(path, value)| permit(rules, path, value).map_err(|problem| problem.at(span(path)).into())),
+    )?;
 
     let Override { metadata, spec } = decode(&written, span)?;
-    for (current, changes) in [(&mut application.labels, metadata.labels), (&mut application.annotations, metadata.annotations)] {
+    for (current, changes) in
+        [(&mut application.labels, metadata.labels), (&mut application.annotations, metadata.annotations)]
+    {
         for (key, value) in changes {
             _ = match value {
                 Some(value) => current.insert(key, value),
@@ -93,7 +97,9 @@ pub(super) fn apply(cx: &mut Cx<'_>, member: &Member<'_>, application: &mut Appl
 fn collect_leaves<'v>(value: &'v Value, path: &mut Vec<Step>, leaves: &mut Vec<(Vec<Step>, &'v Value)>) {
     let children: Vec<_> = match value {
         Value::Object(entries) => entries.iter().map(|(key, child)| (Step::Key(key.clone()), child)).collect(),
-        Value::Array(items) if !items.is_empty() => items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect(),
+        Value::Array(items) if !items.is_empty() => {
+            items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect()
+        }
         _ => return leaves.push((path.clone(), value)),
     };
     for (step, child) in children {
@@ -115,7 +121,8 @@ fn permit(rules: &Customization, path: &[Step], value: &Value) -> Result<(), Dia
     let refuse = |message: String, fix: String| Err(Diagnostic::error(codes::OVERRIDE, message).fix(fix));
     let any = |patterns: &[String]| patterns.iter().any(|pattern| path_matches(&pattern_segments(pattern), &segments));
     if path.starts_with(&steps(ADDED_OPTIONS)) {
-        return match value.as_str().filter(|option| !rules.allowed_sync_options.iter().any(|allowed| allowed == option)) {
+        return match value.as_str().filter(|option| !rules.allowed_sync_options.iter().any(|allowed| allowed == option))
+        {
             None => Ok(()),
             Some(option) => refuse(
                 format!("the group does not admit the sync option `{option}`"),
@@ -127,7 +134,10 @@ fn permit(rules: &Customization, path: &[Step], value: &Value) -> Result<(), Dia
         return refuse(format!("a Release cannot override `{shown}`"), "set it on the ApplicationGroup".into());
     }
     if any(&rules.denied_paths) {
-        return refuse(format!("the group denies overriding `{shown}`"), "see the group's `releaseCustomization.deniedPaths`".into());
+        return refuse(
+            format!("the group denies overriding `{shown}`"),
+            "see the group's `releaseCustomization.deniedPaths`".into(),
+        );
     }
     if !any(&rules.allowed_paths) {
         let pattern = segments[..segments.len().min(2)].join(".") + if segments.len() > 2 { ".**" } else { "" };

@@ -47,18 +47,27 @@ pub(crate) fn distinct_objects<'o>(
 }
 
 /// Each member's objects.
-pub(super) fn place<'db>(cx: &mut Cx<'_>, members: &[Member<'db>], scopes: &Scopes<'_>, found: &mut Diagnostics) -> Vec<Vec<Placed<'db>>> {
+pub(super) fn place<'db>(
+    cx: &mut Cx<'_>,
+    members: &[Member<'db>],
+    scopes: &Scopes<'_>,
+    found: &mut Diagnostics,
+) -> Vec<Vec<Placed<'db>>> {
     let mut owners = HashMap::with_capacity(members.iter().map(|member| member.bundle.objects.len()).sum());
     let mut all = Vec::with_capacity(members.len());
     for member in members {
-        let placed = |object: &'db Object| Placed { object, namespace: scopes.namespace_of(&object.identity, member.destination()) };
+        let placed = |object: &'db Object| Placed {
+            object,
+            namespace: scopes.namespace_of(&object.identity, member.destination()),
+        };
         let objects = distinct_objects(cx, member.entry, member.bundle.objects.iter().map(placed), found);
         for placed in &objects {
             found.extend(out_of_bounds(cx, member, *placed));
             // Namespaces have their own rules, with better advice.
             let Some(key) = placed.key().filter(|_| !placed.object.identity.is_namespace()) else { continue };
             if let Some((other, first)) = owners.insert(key, (member, placed.object)) {
-                let message = format!("{} belongs to both {} and {}", placed.object.identity, other.key(), member.key());
+                let message =
+                    format!("{} belongs to both {} and {}", placed.object.identity, other.key(), member.key());
                 let problem = Diagnostic::error(codes::OBJECT_CONFLICT, message);
                 let problem = cx.point_at(problem, member.entry, placed.object, &steps("metadata.name"), "again here");
                 found.push(cx.point_at(problem, other.entry, first, &steps("metadata.name"), "first here"));
@@ -71,14 +80,18 @@ pub(super) fn place<'db>(cx: &mut Cx<'_>, members: &[Member<'db>], scopes: &Scop
 
 fn out_of_bounds(cx: &mut Cx<'_>, member: &Member<'_>, placed: Placed<'_>) -> Option<Diagnostic> {
     let identity = &placed.object.identity;
-    let (namespace, field) =
-        if identity.is_namespace() { (&*identity.name, "metadata.name") } else { (placed.namespace?, "metadata.namespace") };
+    let (namespace, field) = if identity.is_namespace() {
+        (&*identity.name, "metadata.name")
+    } else {
+        (placed.namespace?, "metadata.namespace")
+    };
     if member.namespaces().any(|allowed| allowed == namespace) {
         return None;
     }
     let allowed = member.namespaces().collect::<Vec<_>>().join(", ");
-    let problem = Diagnostic::error(codes::NAMESPACE_SCOPE, format!("{identity} is outside the namespaces of {}", member.key()))
-        .note(format!("the Release may use: {allowed}"))
-        .fix(format!("add `{namespace}` to the Release's `spec.additionalNamespaces`, or move the object"));
+    let problem =
+        Diagnostic::error(codes::NAMESPACE_SCOPE, format!("{identity} is outside the namespaces of {}", member.key()))
+            .note(format!("the Release may use: {allowed}"))
+            .fix(format!("add `{namespace}` to the Release's `spec.additionalNamespaces`, or move the object"));
     Some(cx.point_at(problem, member.entry, placed.object, &steps(field), ""))
 }

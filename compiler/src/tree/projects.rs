@@ -68,7 +68,12 @@ fn defined(cx: &mut Cx<'_>, target: &Target, name: &str) -> Outcome<Project> {
 }
 
 fn destinations<'g>(group: &'g Group, template: &'g ProjectTemplate) -> BTreeSet<&'g str> {
-    template.destination_namespaces.iter().map(String::as_str).chain(group.spec().destination_namespace.as_deref()).collect()
+    template
+        .destination_namespaces
+        .iter()
+        .map(String::as_str)
+        .chain(group.spec().destination_namespace.as_deref())
+        .collect()
 }
 
 fn whitelist(group: &Group, template: &ProjectTemplate) -> Vec<ResourcePattern> {
@@ -103,7 +108,8 @@ pub(super) fn admits(group: &Group, namespace: &str) -> bool {
 }
 
 pub(super) fn outside(cx: &mut Cx<'_>, group: &Group, namespace: &str) -> Diagnostic {
-    let message = format!("the project of the group `{}` does not admit the namespace `{namespace}`", group.control.name);
+    let message =
+        format!("the project of the group `{}` does not admit the namespace `{namespace}`", group.control.name);
     Diagnostic::error(codes::PROJECT_SCOPE, message)
         .label(cx.locate(&group.control, &steps("spec.projectTemplate.destinationNamespaces")), "not listed here")
 }
@@ -125,8 +131,15 @@ pub(super) fn check(cx: &mut Cx<'_>, member: &Member<'_>, objects: &[Placed<'_>]
         };
         // Argo CD refuses such an object at sync time, which harms nothing, and Nyl 0.5.9 renders it.
         if !whitelist.iter().any(admits) {
-            let warning = Diagnostic::warning(codes::PROJECT_SCOPE, format!("Argo CD will not sync {identity}: its project does not admit it"))
-                .fix(format!("add `{{group: \"{}\", kind: {}}}` to the group's `projectTemplate.clusterResourceWhitelist`", identity.group(), identity.kind));
+            let warning = Diagnostic::warning(
+                codes::PROJECT_SCOPE,
+                format!("Argo CD will not sync {identity}: its project does not admit it"),
+            )
+            .fix(format!(
+                "add `{{group: \"{}\", kind: {}}}` to the group's `projectTemplate.clusterResourceWhitelist`",
+                identity.group(),
+                identity.kind
+            ));
             found.push(cx.point_at(warning, member.entry, object, &steps("kind"), ""));
         }
     }

@@ -1,0 +1,21 @@
+//! Gives the program an identity that changes with any of its source, for the cache's keys.
+
+use std::path::Path;
+
+const SOURCES: [&str; 5] = ["../Cargo.lock", "../cache", "../compiler", "../runtime", "src"];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut hasher = blake3::Hasher::new();
+    for source in SOURCES.map(Path::new).into_iter().filter(|source| source.exists()) {
+        println!("cargo::rerun-if-changed={}", source.display());
+        for entry in walkdir::WalkDir::new(source).sort_by_file_name() {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                hasher.update(entry.path().as_os_str().as_encoded_bytes());
+                hasher.update(blake3::hash(&std::fs::read(entry.path())?).as_bytes());
+            }
+        }
+    }
+    println!("cargo::rustc-env=NYL_BUILD={}", hasher.finalize());
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! `nyl get`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use nyl_compiler::control::{Kind, Overview};
+use nyl_runtime::cache::CacheMode;
+use nyl_runtime::{Project, Renderer, Setup};
+use serde_json::Value;
+
+use crate::Status;
+use crate::terminal::{self, Format};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// GitRepositories
+    #[command(alias = "repository")]
+    Repositories(Arguments),
+    /// Clusters
+    #[command(alias = "cluster")]
+    Clusters(Arguments),
+    /// ArgoCDInstances
+    #[command(alias = "argocd-instance")]
+    ArgocdInstances(Arguments),
+    /// DeploymentTargets, and where each is published
+    #[command(alias = "target")]
+    Targets(Arguments),
+    /// AppProjectDefinitions
+    #[command(alias = "app-project")]
+    AppProjects(Arguments),
+    /// ApplicationGroups
+    #[command(alias = "application-group")]
+    ApplicationGroups(Arguments),
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Show only this one
+    name: Option<String>,
+    /// How to print them
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// A folder in the project
+    #[arg(long, default_value = ".")]
+    path: PathBuf,
+}
+
+pub fn run(command: Command) -> Status {
+    match command {
+        Command::Repositories(arguments) => list(Kind::GitRepository, &arguments),
+        Command::Clusters(arguments) => list(Kind::Cluster, &arguments),
+        Command::ArgocdInstances(arguments) => list(Kind::ArgoCDInstance, &arguments),
+        Command::Targets(arguments) => list(Kind::DeploymentTarget, &arguments),
+        Command::AppProjects(arguments) => list(Kind::AppProjectDefinition, &arguments),
+        Command::ApplicationGroups(arguments) => list(Kind::ApplicationGroup, &arguments),
+    }
+}
+
+fn list(kind: Kind, arguments: &Arguments) -> Status {
+    let renderer =
+        Renderer::open(Project::find(&arguments.path)?, Setup { cache: CacheMode::Off, ..Setup::default() })?;
+    let Overview { columns, rows } = renderer.compiler.overview(kind, arguments.name.as_deref())?;
+    match arguments.output {
+        Format::Json => {
+            let items: Value =
+                rows.into_iter().map(|row| columns.iter().copied().zip(row).collect::<Value>()).collect();
+            terminal::print_json(&serde_json::json!({"items": items}))?;
+        }
+        Format::Table => {
+            let cells = rows.into_iter().map(|row| row.into_iter().map(|cell| cell.unwrap_or("-".into())).collect());
+            let headings: Vec<_> = columns.into_iter().map(heading).collect();
+            terminal::print(terminal::table(&headings, cells))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `pathPrefix` becomes `PATH-PREFIX`.
+fn heading(column: &str) -> String {
+    column.chars().flat_map(|c| c.is_uppercase().then_some('-').into_iter().chain([c.to_ascii_uppercase()])).collect()
+}

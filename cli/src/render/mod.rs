@@ -1,0 +1,63 @@
+//! The commands that render, and the flags that they share.
+
+pub mod file;
+pub mod tree;
+pub mod validate;
+
+use clap::Args;
+use nyl_compiler::{Options, Outcome};
+use nyl_runtime::cache::CacheMode;
+use nyl_runtime::{Project, Renderer, Setup};
+
+use crate::terminal::{self, Progress, ProgressMode};
+
+/// The flags of every command that renders.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Rendering")]
+pub struct Rendering {
+    /// Fetch and render everything again, and replace what is cached
+    #[arg(long, conflicts_with = "no_cache")]
+    pub refresh: bool,
+    /// Neither read nor write the cache
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Use no network: remote sources must be vendored or cached
+    #[arg(long)]
+    pub offline: bool,
+}
+
+impl Rendering {
+    pub fn setup(&self, options: Options) -> Setup {
+        let cache = match (self.no_cache, self.refresh) {
+            (true, _) => CacheMode::Off,
+            (_, true) => CacheMode::Refresh,
+            _ => CacheMode::Use,
+        };
+        Setup { build: env!("NYL_BUILD"), cache, offline: self.offline, options, observer: None }
+    }
+}
+
+/// The flags of every command that renders whole targets.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Rendering")]
+pub struct TreeRendering {
+    #[command(flatten)]
+    pub rendering: Rendering,
+    /// Let templates read `secrets` and the NYL_* variables in `env`, and so write them to the tree
+    #[arg(long)]
+    pub allow_secret_inputs: bool,
+    /// How to show which Release is being rendered
+    #[arg(long, value_enum, default_value_t)]
+    pub progress: ProgressMode,
+}
+
+impl TreeRendering {
+    pub fn setup(&self) -> Setup {
+        let options = Options { secret_inputs: self.allow_secret_inputs, ..Options::default() };
+        Setup { observer: Progress::observer(self.progress), ..self.rendering.setup(options) }
+    }
+}
+
+pub fn open(project: Project, setup: Setup) -> Outcome<Renderer> {
+    Renderer::open(project, setup).inspect(|renderer| terminal::show(&renderer.warnings))
+}

@@ -1,0 +1,71 @@
+//! `nyl render-tree`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Args;
+use nyl_runtime::output::Permission;
+use nyl_runtime::{Project, Targets};
+
+use super::TreeRendering;
+use crate::Status;
+use crate::terminal::{self, counted};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder in the project
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The target to render; repeat it for several. Needed unless the project has only one
+    #[arg(long = "target", value_name = "TARGET")]
+    targets: Vec<String>,
+    /// Render every target, sharing the work that they have in common
+    #[arg(long, conflicts_with = "targets")]
+    all_targets: bool,
+    /// The root of the publication checkout. Each target is written below its pathPrefix
+    #[arg(long, required_unless_present = "check")]
+    output_dir: Option<PathBuf>,
+    /// Render and check, and write nothing
+    #[arg(long)]
+    check: bool,
+    /// Repair rendered files that were edited or deleted
+    #[arg(long)]
+    force: bool,
+    /// Let a target go from some Releases to none
+    #[arg(long)]
+    allow_empty: bool,
+    #[command(flatten)]
+    rendering: TreeRendering,
+}
+
+pub fn run(arguments: &Arguments) -> Status {
+    let started = Instant::now();
+    let mut renderer = super::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
+    let targets = if arguments.all_targets { Targets::All } else { Targets::Named(arguments.targets.clone()) };
+    let names = renderer.target_names(&targets)?;
+    let output = arguments.output_dir.as_deref().filter(|_| !arguments.check);
+    let permission = Permission { force: arguments.force, allow_empty: arguments.allow_empty };
+    let (trees, warnings) = renderer.attempt(|renderer| match output {
+        None => renderer.compiler.trees(&names),
+        Some(folder) => {
+            let (written, warnings) = renderer.write_trees(&names, folder, permission)?;
+            Ok((written.into_iter().map(|(tree, _)| tree).collect(), warnings))
+        }
+    })?;
+
+    terminal::show(&warnings);
+    for tree in trees.iter().map(|rendered| &rendered.tree) {
+        let state = match output {
+            Some(folder) => {
+                format!("ready at {}", folder.join(&tree.published.prefix).components().as_path().display())
+            }
+            None => "is valid".into(),
+        };
+        let (files, time) = (counted(tree.files.len(), "file"), started.elapsed().as_millis());
+        terminal::done(&format!("deployment target {} {state} ({files}, {time}ms)", tree.target))?;
+    }
+    terminal::show_statistics(&renderer);
+    terminal::leave(renderer);
+    Ok(ExitCode::SUCCESS)
+}

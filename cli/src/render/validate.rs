@@ -1,0 +1,38 @@
+//! `nyl validate`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use nyl_compiler::diagnostic::Severity;
+use nyl_runtime::Project;
+
+use super::TreeRendering;
+use crate::Status;
+use crate::terminal::{self, counted};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder in the project
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Fail on warnings too
+    #[arg(short, long)]
+    strict: bool,
+    #[command(flatten)]
+    rendering: TreeRendering,
+}
+
+pub fn run(arguments: &Arguments) -> Status {
+    let mut renderer = super::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
+    let (trees, warnings) = renderer.attempt(|renderer| renderer.compiler.validate())?;
+    terminal::show(&warnings);
+    let count = warnings.iter().filter(|warning| warning.severity == Severity::Warning).count();
+    if arguments.strict && count > 0 {
+        terminal::failed(&format!("--strict refuses {}", counted(count, "warning")));
+        return Ok(ExitCode::FAILURE);
+    }
+    let releases = counted(trees.iter().map(|rendered| rendered.tree.releases.len()).sum(), "Release");
+    terminal::done(&format!("the project is valid ({}, {releases})", counted(trees.len(), "target")))?;
+    Ok(ExitCode::SUCCESS)
+}

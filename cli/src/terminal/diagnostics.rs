@@ -1,0 +1,47 @@
+//! Diagnostics in the manner of rustc.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use nyl_compiler::Diagnostic;
+use nyl_compiler::diagnostic::{Label, Severity};
+
+use super::{counted, failed, say};
+
+pub fn show(diagnostics: &[Diagnostic]) {
+    let renderer = Renderer::styled().term_width(160);
+    for diagnostic in diagnostics {
+        say(&format!("{}\n\n", renderer.render(&[describe(diagnostic)])));
+    }
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    if errors > 1 {
+        failed(&format!("stopped by {}", counted(errors, "error")));
+    }
+}
+
+fn describe(diagnostic: &Diagnostic) -> Group<'_> {
+    let level = match diagnostic.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    let mut group = Group::with_title(level.primary_title(&diagnostic.message).id(diagnostic.code.name()));
+    for (at, Label { span, text }) in diagnostic.labels.iter().enumerate() {
+        if span.line == 0 {
+            group = group.element(Origin::path(&span.file));
+            continue;
+        }
+        let kind = if at == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+        // Hiding a secret may have shortened the line.
+        let [start, end] = [span.marked.start, span.marked.end].map(|at| span.excerpt.floor_char_boundary(at));
+        let annotation = kind.span(start..end).label(Some(text).filter(|text| !text.is_empty()).map(String::as_str));
+        group =
+            group.element(Snippet::source(&span.excerpt).path(&span.file).line_start(span.line).annotation(annotation));
+    }
+    if diagnostic.labels.iter().any(|label| label.span.rendered) {
+        group =
+            group.element(Level::NOTE.message("this is the rendered text, whose lines are not those of the template"));
+    }
+    // A message is passed to the terminal as it is, and may quote anything.
+    let plain = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    let notes = diagnostic.notes.iter().map(|note| Level::NOTE.message(plain(note)));
+    group.elements(notes).element(Level::HELP.message(plain(diagnostic.advice())))
+}

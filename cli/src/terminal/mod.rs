@@ -1,0 +1,145 @@
+//! Everything that is printed. Results go to standard output, and all else to standard error.
+
+mod diagnostics;
+mod progress;
+mod statistics;
+
+use std::io::{self, Write};
+
+use anstream::ColorChoice;
+use anstyle::{AnsiColor, Style};
+use clap::{Args, ValueEnum};
+use nyl_compiler::Diagnostic;
+use nyl_runtime::project::io_problem;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+pub use diagnostics::show;
+pub use progress::{Progress, ProgressMode};
+pub use statistics::show_statistics;
+
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BUSY: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+#[derive(Args)]
+#[group(id = "terminal")]
+#[command(next_help_heading = "Output")]
+pub struct Arguments {
+    /// Log each cache hit, and each miss with the dependency that changed
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    /// When to use colour
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "WHEN")]
+    color: clap::ColorChoice,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_ci() -> bool {
+    variable("CI").is_some_and(|value| value != "false" && value != "0")
+        || ["GITHUB_ACTIONS", "GITLAB_CI", "BUILDKITE", "TF_BUILD"].iter().any(|name| variable(name).is_some())
+}
+
+/// Whether the environment decides, for both streams. Otherwise a stream is coloured if it is a terminal.
+fn color_by_environment() -> Option<bool> {
+    let is = |name, wanted: &str| variable(name).is_some_and(|value| value == wanted);
+    match () {
+        () if variable("NO_COLOR").is_some() => Some(false),
+        () if variable("CLICOLOR_FORCE").is_some_and(|value| value != "0") => Some(true),
+        () if is("CLICOLOR", "0") || is("TERM", "dumb") => Some(false),
+        () => None,
+    }
+}
+
+/// Standard error. A CI log shows colour although it is no terminal; a pipe from standard output does not.
+pub fn stderr() -> anstream::AutoStream<io::Stderr> {
+    let is_log = ColorChoice::global() == ColorChoice::Auto && is_ci();
+    anstream::AutoStream::new(io::stderr(), if is_log { ColorChoice::Always } else { ColorChoice::Auto })
+}
+
+pub fn set_up(arguments: &Arguments) {
+    let chosen = match arguments.color {
+        clap::ColorChoice::Auto => color_by_environment(),
+        chosen => Some(chosen == clap::ColorChoice::Always),
+    };
+    if let Some(colored) = chosen {
+        if colored { ColorChoice::Always } else { ColorChoice::Never }.write_global();
+    }
+    if arguments.verbose {
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).without_time().with_target(false);
+        // Only our own: a library's log could show a header or a URL with a credential.
+        tracing_subscriber::registry().with(lines).with(Targets::new().with_target("nyl", LevelFilter::DEBUG)).init();
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn delivered(written: io::Result<()>) -> Result<(), Diagnostic> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(io_problem("write to", "standard output")),
+    }
+}
+
+/// Writes exactly these bytes to standard output.
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
+    let mut stdout = io::stdout().lock();
+    delivered(stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()))
+}
+
+/// Writes to standard output, with its styles where those are wanted.
+pub fn print_styled(text: &str) -> Result<(), Diagnostic> {
+    delivered(anstream::stdout().write_all(text.as_bytes()))
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<(), Diagnostic> {
+    print(format!("{value:#}\n"))
+}
+
+/// Writes to standard error, where a failure has nowhere to be reported.
+pub fn say(text: &str) {
+    _ = stderr().write_all(text.as_bytes());
+}
+
+/// The line that says what a command has achieved.
+pub fn done(what: &str) -> Result<(), Diagnostic> {
+    print_styled(&format!("{GOOD}✓{GOOD:#} {what}\n"))
+}
+
+pub fn failed(why: &str) {
+    say(&format!("{BAD}error{BAD:#}{BOLD}: {why}{BOLD:#}\n"));
+}
+
+/// "1 file", "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Columns that are two spaces apart.
+pub fn table(headings: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let headings = headings.iter().map(|heading| heading.as_ref().to_owned()).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(headings).chain(rows).collect();
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// For a command's last step: freeing a database takes longer than the process's end does.
+pub fn leave(renderer: nyl_runtime::Renderer) {
+    renderer.world.clean_up();
+    std::mem::forget(renderer);
+}

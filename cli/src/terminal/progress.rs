@@ -1,0 +1,67 @@
+//! Shows which Release is being rendered.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressStyle};
+use nyl_compiler::world::Event;
+use nyl_runtime::surroundings::Observer;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ProgressMode {
+    /// A bar on a terminal, and otherwise plain lines
+    #[default]
+    Auto,
+    /// One line that updates
+    Bar,
+    /// A line before each Release
+    Plain,
+    Off,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    started: usize,
+    finished: usize,
+    total: usize,
+    bar: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn observer(mode: ProgressMode) -> Option<Observer> {
+        let attended = || {
+            io::stderr().is_terminal() && !super::is_ci() && super::variable("TERM").is_none_or(|term| term != "dumb")
+        };
+        let as_bar = match mode {
+            ProgressMode::Off => return None,
+            ProgressMode::Auto => attended() && !tracing::enabled!(tracing::Level::DEBUG),
+            mode => mode == ProgressMode::Bar,
+        };
+        let progress = Mutex::new(Self::default());
+        Some(Arc::new(move |event| progress.lock().unwrap_or_else(PoisonError::into_inner).show(event, as_bar)))
+    }
+
+    fn show(&mut self, event: &Event, as_bar: bool) {
+        match (event, &self.bar) {
+            (&Event::ReleasesQueued(total), _) => {
+                *self = Self { total, bar: (as_bar && total > 0).then(|| bar(total)), ..Self::default() }
+            }
+            (Event::ReleaseStarted(name), Some(bar)) => bar.set_message(name.clone()),
+            (Event::ReleaseStarted(name), None) => {
+                self.started += 1;
+                super::say(&format!("[{}/{}] Release {name}\n", self.started, self.total));
+            }
+            (Event::ReleaseFinished, Some(bar)) => {
+                self.finished += 1;
+                if self.finished == self.total { bar.finish_and_clear() } else { bar.inc(1) }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn bar(total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("Rendering [{bar:24}] {pos}/{len} {wide_msg}").expect("a fixed template");
+    ProgressBar::new(total as u64).with_style(style.progress_chars("=> "))
+}

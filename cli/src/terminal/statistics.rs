@@ -1,0 +1,45 @@
+//! The "Render statistics" block.
+
+use anstyle::Style;
+use nyl_runtime::Renderer;
+use nyl_runtime::statistics::Work;
+
+use super::{BOLD, BUSY, GOOD, say};
+
+/// A row's label and its parts. It is left out if it has none.
+type Row = (&'static str, Vec<String>);
+
+pub fn show_statistics(renderer: &Renderer) {
+    let statistics = renderer.take_statistics();
+    let trees = match statistics.trees {
+        Work { reused: 1, computed: 0, .. } => vec![format!("{GOOD}reused{GOOD:#}")],
+        Work { reused: 0, computed: 1, .. } => vec![format!("{BUSY}rebuilt{BUSY:#}")],
+        several => work(several, "rebuilt"),
+    };
+    let cache = section(
+        "Cache",
+        vec![
+            ("Target tree", trees),
+            ("Release renders", work(statistics.releases, "rendered")),
+            ("Helm renders", work(statistics.helm(), "rendered")),
+        ],
+    );
+    if !cache.is_empty() {
+        say(&format!("{BOLD}Render statistics{BOLD:#}\n{cache}"));
+    }
+}
+
+fn work(work: Work, computed: &str) -> Vec<String> {
+    parts([(work.reused, "reused", GOOD), (work.computed, computed, BUSY), (work.avoided, "avoided", GOOD)])
+}
+
+fn parts<'p>(counts: impl IntoIterator<Item = (usize, &'p str, Style)>) -> Vec<String> {
+    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    counts.map(|(count, word, style)| format!("{style}{count} {word}{style:#}")).collect()
+}
+
+fn section(title: &str, rows: Vec<Row>) -> String {
+    let rows = rows.into_iter().filter(|(_, parts)| !parts.is_empty());
+    let lines: String = rows.map(|(label, parts)| format!("    {label:<20}{}\n", parts.join(" · "))).collect();
+    if lines.is_empty() { lines } else { format!("  {BOLD}{title}{BOLD:#}\n{lines}") }
+}

@@ -1,0 +1,120 @@
+//! Where the render cache is, and what a run may do with it.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nyl_cache::{Digest, FileMemo, Record, Records, Store, private_folder};
+
+const RENDERS: &str = "gitops/v1";
+const LOCAL: &str = ".nyl";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheMode {
+    #[default]
+    Use,
+    /// Writes without reading.
+    Refresh,
+    Off,
+}
+
+/// The folder that holds every cache of a project.
+pub fn cache_root(project_root: &Path) -> PathBuf {
+    let named = std::env::var_os("NYL_CACHE_DIR").filter(|folder| !folder.is_empty());
+    named.map_or_else(|| local_folder(project_root).join("cache"), PathBuf::from)
+}
+
+/// What nyl keeps inside a project.
+pub fn local_folder(project_root: &Path) -> PathBuf {
+    project_root.join(LOCAL)
+}
+
+/// Has Git ignore a folder and all that is in it.
+fn ignore(folder: &Path) -> io::Result<()> {
+    let file = folder.join(".gitignore");
+    if fs::metadata(&file).is_ok_and(|file| file.len() > 0) {
+        return Ok(());
+    }
+    private_folder(folder).and_then(|()| fs::write(file, "*\n"))
+}
+
+pub struct Cache {
+    store: Option<Store>,
+    reads: bool,
+    /// This program's identity. What another build stored is never found.
+    build: &'static str,
+    /// The digests of the project's files.
+    pub inputs: FileMemo,
+    /// The SHA-256 digests of rendered files.
+    pub outputs: FileMemo,
+}
+
+impl Cache {
+    pub fn off() -> Self {
+        Self { store: None, reads: false, build: "", inputs: FileMemo::default(), outputs: FileMemo::default() }
+    }
+
+    pub fn open(project_root: &Path, mode: CacheMode, build: &'static str) -> io::Result<Self> {
+        if mode == CacheMode::Off {
+            return Ok(Self::off());
+        }
+        let (root, local) = (cache_root(project_root), local_folder(project_root));
+        let own = if root.starts_with(&local) { local } else { root.join(RENDERS) };
+        ignore(&own)?;
+        let store = Store::open(&root.join(RENDERS))?;
+        let reads = mode == CacheMode::Use;
+        let memo = |name| if reads { FileMemo::load(&store, name) } else { FileMemo::empty(name) };
+        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), reads, build })
+    }
+
+    fn readable(&self) -> Option<&Store> {
+        self.store.as_ref().filter(|_| self.reads)
+    }
+
+    /// The cache is free to lose anything, so a failed write fails nothing.
+    fn write(&self, write: impl FnOnce(&Store) -> io::Result<()>) {
+        if let Some(Err(error)) = self.store.as_ref().map(write) {
+            tracing::debug!("cannot write to the cache: {error}");
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.store.is_some()
+    }
+
+    fn key(&self, key: Digest) -> Digest {
+        Digest::of(&[self.build.as_bytes(), &key.0].concat())
+    }
+
+    pub fn records(&self, key: Digest) -> Records {
+        self.readable().map(|store| store.records(self.key(key))).unwrap_or_default()
+    }
+
+    pub fn remember(&self, key: Digest, record: Record) {
+        self.write(|store| store.add_record(self.key(key), record));
+    }
+
+    pub fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
+        self.readable()?.blob(digest)
+    }
+
+    pub fn keep_blob(&self, digest: Digest, bytes: &[u8]) {
+        self.write(|store| store.put_blob(digest, bytes));
+    }
+
+    pub fn fingerprint(&self, digest: Digest) -> Digest {
+        self.store.as_ref().map_or(digest, |store| store.fingerprint(digest))
+    }
+
+    /// A small answer that stays true for as long as `name` does.
+    pub fn remembered<E>(&self, name: &str, ask: impl FnOnce() -> Result<String, E>) -> Result<String, E> {
+        if let Some(answer) = self.readable().and_then(|store| String::from_utf8(store.read(name)?).ok()) {
+            return Ok(answer);
+        }
+        ask().inspect(|answer| self.write(|store| store.write(name, answer.as_bytes())))
+    }
+
+    /// Keeps the file digests that this run has learnt.
+    pub fn save(&self) {
+        self.write(|store| self.inputs.save(store).and(self.outputs.save(store)));
+    }
+}

@@ -1,0 +1,100 @@
+//! Carries out a plan so that a kill at any moment leaves a state that the next plan understands: new files are staged,
+//! the journal names every path that may change, each change is one rename or unlink, and the index comes last.
+
+use std::io::{self, ErrorKind};
+
+use cap_fs_ext::DirExt;
+use cap_std::fs::Dir;
+use nyl_compiler::tree::INDEX;
+use rayon::prelude::*;
+
+use super::cursor::{Cursor, split};
+use super::plan::{CHUNK, Plan};
+use super::{JOURNAL, STAGING};
+
+const FILES: &str = "files";
+
+/// A plan whose new files are all on the disk, and which has changed nothing that anyone reads.
+pub(super) struct Staged<'p> {
+    plan: &'p Plan<'p>,
+    prefix: Dir,
+    /// The folder of the index, the journal and the staging folder.
+    own: Dir,
+    staging: Dir,
+}
+
+fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub(super) fn stage<'p>(root: &Dir, plan: &'p Plan<'p>, index: &[u8]) -> io::Result<Staged<'p>> {
+    let prefix = Cursor::new(root).create(&plan.rendered.tree.published.prefix)?.try_clone()?;
+    let (own, staging) = split(STAGING);
+    let own = Cursor::new(&prefix).create(own)?.try_clone()?;
+    if plan.unfinished {
+        unless_missing(own.remove_dir_all(staging).or_else(|_| own.remove_file(staging)))?;
+    }
+    let staging = Cursor::new(&own).create(staging)?.try_clone()?;
+    let staged = Staged { plan, prefix, own, staging };
+    match staged.fill(index) {
+        Ok(()) => Ok(staged),
+        Err(error) => staged.discard().and(Err(error)),
+    }
+}
+
+impl Staged<'_> {
+    fn fill(&self, index: &[u8]) -> io::Result<()> {
+        let files = Cursor::new(&self.staging).create(FILES)?.try_clone()?;
+        self.plan.writes.par_chunks(CHUNK).try_for_each(|chunk| {
+            let mut cursor = Cursor::new(&files);
+            chunk.iter().try_for_each(|(path, bytes)| cursor.create(split(path).0)?.write(split(path).1, bytes))
+        })?;
+        self.staging.write(split(JOURNAL).1, serde_json::to_vec(&self.plan.journal)?)?;
+        self.staging.write(split(INDEX).1, index)
+    }
+
+    pub(super) fn discard(self) -> io::Result<()> {
+        self.own.remove_dir_all(split(STAGING).1)
+    }
+
+    pub(super) fn commit(self) -> io::Result<()> {
+        let [journal, index] = [JOURNAL, INDEX].map(|path| split(path).1);
+        self.staging.rename(journal, &self.own, journal)?;
+        let mut cursor = Cursor::new(&self.prefix);
+        for (path, _) in self.plan.removals.iter().filter(|(_, is_there)| *is_there) {
+            let (folder, name) = split(path);
+            cursor.existing(folder)?.map_or(Ok(()), |folder| unless_missing(folder.remove_file(name)))?;
+        }
+        move_in(&self.staging.open_dir_nofollow(FILES)?, &self.prefix)?;
+        self.plan.removals.iter().try_for_each(|(path, _)| prune(&self.prefix, split(path).0))?;
+        self.staging.rename(index, &self.own, index)?;
+        self.own.remove_file(journal)?;
+        self.discard()
+    }
+}
+
+/// A folder that is new moves as a whole.
+fn move_in(staged: &Dir, destination: &Dir) -> io::Result<()> {
+    for entry in staged.entries()?.collect::<io::Result<Vec<_>>>()? {
+        let name = entry.file_name();
+        match entry.file_type()?.is_dir().then(|| destination.open_dir_nofollow(&name)) {
+            Some(Ok(existing)) => move_in(&entry.open_dir()?, &existing)?,
+            Some(Err(error)) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => staged.rename(&name, destination, &name)?,
+        }
+    }
+    Ok(())
+}
+
+/// Removes a folder and those above it, as far as they are empty.
+fn prune(prefix: &Dir, mut folder: &str) -> io::Result<()> {
+    let mut cursor = Cursor::new(prefix);
+    while !folder.is_empty() {
+        let (parent, name) = split(folder);
+        if cursor.existing(parent)?.is_some_and(|parent| unless_missing(parent.remove_dir(name)).is_err()) {
+            break;
+        }
+        folder = parent;
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Writes trees into a folder. Only files that an index owns are replaced or removed, and nothing changes until every
+//! tree is known to fit.
+
+mod apply;
+mod cursor;
+mod plan;
+
+use std::fs;
+use std::path::Path;
+
+use cap_std::fs::Dir;
+use nyl_cache::FileMemo;
+use nyl_compiler::place::is_within;
+use nyl_compiler::query::gather;
+use nyl_compiler::tree::{Index, SourceState};
+use nyl_compiler::{Compiled, Diagnostic, RenderedTree, codes};
+
+use crate::project::io_problem;
+
+/// These two exist only during a write, and after one that was killed.
+const JOURNAL: &str = "_nyl/journal.json";
+const STAGING: &str = "_nyl/staging";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Permission {
+    /// Repair owned files that were edited or deleted.
+    pub force: bool,
+    /// Let a target lose its last Release.
+    pub allow_empty: bool,
+}
+
+/// The paths that changed below one target's prefix.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written {
+    pub written: Vec<String>,
+    pub removed: Vec<String>,
+}
+
+/// `source` is asked only once the folder has been looked at, so that the two can overlap.
+pub fn write(
+    folder: &Path,
+    trees: &[RenderedTree],
+    source: impl FnOnce() -> Result<SourceState, Diagnostic>,
+    permission: Permission,
+    memo: &FileMemo,
+) -> Compiled<Vec<Written>> {
+    require_apart(trees)?;
+    let failed = || io_problem("write to", folder.display());
+    let turn = fs::create_dir_all(folder).and_then(|()| fs::File::open(folder)).map_err(failed())?;
+    turn.lock().map_err(io_problem("lock", folder.display()))?;
+    let root = Dir::from_std_file(turn);
+
+    let plans = gather(trees.iter().map(|tree| plan::plan(&root, folder, tree, permission, memo)))?;
+    let (source, mut staged) = (source()?, Vec::new());
+    for plan in &plans {
+        let index = Index::of(&plan.rendered.tree, &source).to_bytes();
+        if plan.journal.files.is_empty() && !plan.unfinished && plan.old_index.as_ref() == Some(&index) {
+            continue;
+        }
+        match apply::stage(&root, plan, &index) {
+            Ok(one) => staged.push(one),
+            Err(error) => {
+                staged.into_iter().for_each(|one| _ = one.discard());
+                return Err(failed()(error).into());
+            }
+        }
+    }
+    staged.into_iter().try_for_each(apply::Staged::commit).map_err(failed())?;
+
+    let written = plans.iter().map(|plan| Written {
+        written: plan.writes.iter().map(|(path, _)| (*path).into()).collect(),
+        removed: plan.removals.iter().filter(|(_, was_there)| *was_there).map(|(path, _)| path.clone()).collect(),
+    });
+    Ok((written.collect(), plans.iter().flat_map(|plan| plan.warnings.clone()).collect()))
+}
+
+/// Targets on different branches may have the same prefix, and then cannot share a folder.
+fn require_apart(trees: &[RenderedTree]) -> Result<(), Diagnostic> {
+    let pairs = trees.iter().flat_map(|one| trees.iter().map(move |other| (&one.tree, &other.tree)));
+    let mut nested = pairs
+        .filter(|(one, other)| one.target != other.target && is_within(&one.published.prefix, &other.published.prefix));
+    nested.next().map_or(Ok(()), |(one, other)| {
+        let message = format!("the targets `{}` and `{}` would overlap in one output folder", other.target, one.target);
+        Err(Diagnostic::error(codes::PREFIX_OVERLAP, message).fix("render each into a checkout of its own branch"))
+    })
+}

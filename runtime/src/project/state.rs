@@ -1,0 +1,52 @@
+//! Which commit a project stands on, and whether its checkout differs from that.
+
+use std::path::{Path, PathBuf};
+
+use gix::bstr::BString;
+use gix::status::{Item, UntrackedFiles, tree_index::TrackRenames};
+use nyl_compiler::tree::SourceState;
+use nyl_compiler::{Diagnostic, codes};
+
+use super::{Project, folder_in};
+
+impl Project {
+    /// What nyl itself writes, in the folders `written`, never makes a checkout dirty.
+    pub fn source_state(&self, written: &[PathBuf]) -> Result<SourceState, Diagnostic> {
+        let head = self.commit.or_else(|| self.repository.as_ref()?.resolve("HEAD"));
+        let dirty = match (&self.repository, head) {
+            _ if self.commit.is_some() => false,
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(repository), Some(_)) => {
+                let inside = written.iter().filter_map(|folder| folder_in(Some(repository), &without_links(folder)?));
+                let left_out = inside
+                    .filter(|folder| !folder.is_empty())
+                    .map(|folder| format!(":(top,exclude,literal){folder}").into());
+                has_changes(&repository.gix(), left_out.collect()).map_err(|error| {
+                    Diagnostic::error(codes::GIT, format!("cannot tell whether the checkout has changes: {error}"))
+                })?
+            }
+        };
+        Ok(SourceState { commit: head.map(|head| head.to_string()), dirty })
+    }
+}
+
+/// A path that need not exist yet.
+pub(crate) fn without_links(path: &Path) -> Option<PathBuf> {
+    gix::path::realpath(path).ok()
+}
+
+fn has_changes(repository: &gix::Repository, left_out: Vec<BString>) -> Result<bool, Box<dyn std::error::Error>> {
+    let status = (repository.status(gix::progress::Discard)?)
+        .untracked_files(UntrackedFiles::Files)
+        .index_worktree_rewrites(None)
+        .tree_index_track_renames(TrackRenames::Disabled)
+        .index_worktree_options_mut(|options| options.thread_limit = Some(1));
+    for item in status.into_iter(std::iter::once(":(top)".into()).chain(left_out))? {
+        match item? {
+            Item::IndexWorktree(item) if item.summary().is_none() => {}
+            _ => return Ok(true),
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,148 @@
+//! A compiler set up for one project, which is what every rendering command starts from.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+
+use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Options, Outcome, RenderedTree, codes};
+
+use crate::cache::{Cache, CacheMode, cache_root, local_folder};
+use crate::output::{self, Permission, Written};
+use crate::project::{Project, without_links};
+use crate::statistics::Statistics;
+use crate::surroundings::{Observer, Surroundings};
+
+#[derive(Clone, Default)]
+pub struct Setup {
+    /// Tells this program's cache entries from those of any other build.
+    pub build: &'static str,
+    pub cache: CacheMode,
+    /// Remote sources come from the vendor folder or the cache, or not at all.
+    pub offline: bool,
+    pub options: Options,
+    pub observer: Option<Observer>,
+}
+
+/// Which targets a command is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Targets {
+    /// These, or with none named the project's only one.
+    Named(Vec<String>),
+    All,
+}
+
+pub struct Renderer {
+    pub world: Arc<Surroundings>,
+    pub compiler: Compiler,
+    options: Options,
+    /// What there is to say about the set-up itself.
+    pub warnings: Diagnostics,
+}
+
+impl Renderer {
+    pub fn open(project: Project, setup: Setup) -> Outcome<Self> {
+        let mut warnings = Vec::new();
+        let cache = Cache::open(&project.root, setup.cache, setup.build).unwrap_or_else(|error| {
+            let message =
+                format!("rendering without a cache: cannot use {}: {error}", cache_root(&project.root).display());
+            warnings
+                .push(Diagnostic::warning(codes::IO, message).fix("set NYL_CACHE_DIR to a folder that you may write"));
+            Cache::off()
+        });
+        let world = Arc::new(Surroundings {
+            project,
+            cache,
+            cache_mode: setup.cache,
+            helm: Default::default(),
+            statistics: Default::default(),
+            observer: setup.observer,
+        });
+        Ok(Self {
+            compiler: Compiler::new(world.clone(), setup.options.clone()),
+            world,
+            options: setup.options,
+            warnings,
+        })
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.world.project
+    }
+
+    pub fn target_names(&self, targets: &Targets) -> Outcome<Vec<String>> {
+        let all: Vec<_> = self.compiler.targets()?.iter().map(|target| target.control.name.to_string()).collect();
+        let refuse = |message: &str, fix: String| Err(Diagnostic::error(codes::USAGE, message).fix(fix).into());
+        match (targets, &all[..]) {
+            (_, []) => refuse(
+                "the project has no DeploymentTarget",
+                "declare one in a YAML file that Git does not ignore".into(),
+            ),
+            (Targets::Named(named), [_, _, ..]) if named.is_empty() => {
+                refuse("the project has several targets", format!("choose with --target: {}", all.join(", ")))
+            }
+            (Targets::Named(named), _) if !named.is_empty() => Ok(named
+                .iter()
+                .enumerate()
+                .filter(|(at, name)| !named[..*at].contains(name))
+                .map(|(_, name)| name.clone())
+                .collect()),
+            _ => Ok(all),
+        }
+    }
+
+    /// Runs `work`. Rendered bytes are read only when they are needed, so that is when damage to the cache shows; then
+    /// `work` runs once more, with a compiler that renders whatever was lost. It must have changed nothing by then.
+    pub fn attempt<T>(&mut self, mut work: impl FnMut(&Self) -> Outcome<T>) -> Outcome<T> {
+        let outcome = match work(self) {
+            Err(problems) if problems.iter().any(|problem| problem.code == codes::CACHE_DAMAGED) => {
+                self.take_statistics();
+                self.compiler =
+                    Compiler::new(self.world.clone(), Options { verify_packs: true, ..self.options.clone() });
+                work(self)
+            }
+            outcome => outcome,
+        };
+        self.world.cache.save();
+        outcome
+    }
+
+    /// What has happened since this was last asked.
+    pub fn take_statistics(&self) -> Statistics {
+        std::mem::take(&mut self.world.statistics.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The folders that hold what nyl writes, when it writes trees to `output`.
+    pub fn written_folders(&self, output: Option<&Path>) -> Outcome<Vec<PathBuf>> {
+        let root = &self.project().root;
+        let mut folders = vec![local_folder(root), cache_root(root)];
+        match output.and_then(without_links) {
+            Some(output) if root.starts_with(&output) => {
+                folders.extend(self.compiler.targets()?.iter().map(|target| output.join(&target.published.prefix)));
+            }
+            output => folders.extend(output),
+        }
+        Ok(folders)
+    }
+
+    /// Renders these targets into a folder.
+    pub fn write_trees(
+        &self,
+        names: &[String],
+        folder: &Path,
+        permission: Permission,
+    ) -> Outcome<(Vec<(RenderedTree, Written)>, Diagnostics)> {
+        let (project, written) = (self.project(), self.written_folders(Some(folder))?);
+        std::thread::scope(|scope| {
+            // Git's status costs about as much as an unchanged render, and needs nothing from it.
+            let source = scope.spawn(|| project.source_state(&written));
+            let (trees, mut warnings) = self.compiler.trees(names)?;
+            let source = || source.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            match output::write(folder, &trees, source, permission, &self.world.cache.outputs) {
+                Ok((written, more)) => Ok((trees.into_iter().zip(written).collect(), [warnings, more].concat())),
+                Err(problems) => {
+                    warnings.extend(problems);
+                    Err(warnings)
+                }
+            }
+        })
+    }
+}

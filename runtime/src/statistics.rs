@@ -1,0 +1,49 @@
+//! What a run reused and what it rendered, counted from the compiler's events.
+
+use nyl_compiler::world::{Event, Layer};
+
+/// The work of one layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    pub reused: usize,
+    pub computed: usize,
+    /// Never looked at, because a layer above was reused.
+    pub avoided: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    pub trees: Work,
+    pub releases: Work,
+    helm: Work,
+    /// The Helm renders that computed Releases asked for.
+    helm_asked: usize,
+}
+
+impl Statistics {
+    pub fn count(&mut self, event: &Event) {
+        match *event {
+            Event::Reused { layer: Layer::Tree, releases, helm_renders, .. } => {
+                self.trees.reused += 1;
+                self.releases.avoided += releases;
+                self.helm.avoided += helm_renders;
+            }
+            Event::Reused { layer: Layer::Release, helm_renders, .. } => {
+                self.releases.reused += 1;
+                self.helm.avoided += helm_renders;
+            }
+            Event::Computed { layer: Layer::Tree, .. } => self.trees.computed += 1,
+            Event::Computed { layer: Layer::Release, helm_renders, .. } => {
+                self.releases.computed += 1;
+                self.helm_asked += helm_renders;
+            }
+            Event::Computed { layer: Layer::Helm, .. } => self.helm.computed += 1,
+            _ => {}
+        }
+    }
+
+    /// Whatever was asked for and not rendered was reused, from the cache or from another Release of this run.
+    pub fn helm(&self) -> Work {
+        Work { reused: self.helm_asked.saturating_sub(self.helm.computed), ..self.helm }
+    }
+}

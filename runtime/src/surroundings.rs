@@ -1,0 +1,127 @@
+//! The compiler's [`World`] on this machine.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use nyl_cache::{Digest, Record, Records};
+use nyl_compiler::source::SourceRequest;
+use nyl_compiler::world::{Bytes, Entry, Event, Files, HelmArguments, Layer, Miss, Seen};
+use nyl_compiler::{Diagnostic, World, codes};
+use nyl_yaml::Value;
+
+use crate::cache::{Cache, CacheMode};
+use crate::helm::Helm;
+use crate::project::Project;
+use crate::statistics::Statistics;
+
+const VARIABLE_PREFIX: &str = "NYL_";
+/// A secret of nyl's own, which no template is shown.
+const RANDOM_SEED: &str = "NYL_RANDOM_SEED";
+
+pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+pub struct Surroundings {
+    pub project: Project,
+    pub cache: Cache,
+    pub(crate) cache_mode: CacheMode,
+    pub(crate) helm: Helm,
+    pub(crate) statistics: Mutex<Statistics>,
+    pub(crate) observer: Option<Observer>,
+}
+
+impl Surroundings {
+    /// Removes the temporary files, as dropping this would.
+    pub fn clean_up(&self) {
+        self.helm.clean_up();
+    }
+
+    fn log(&self, event: &Event) {
+        let layer = |layer: &Layer| match layer {
+            Layer::Tree => "target tree",
+            Layer::Release => "Release",
+            Layer::Helm => "Helm render",
+        };
+        match event {
+            Event::Reused { layer: of, subject, .. } => tracing::debug!("reused {} {subject}", layer(of)),
+            Event::Computed { layer: of, subject, .. } if self.cache.is_on() => {
+                tracing::debug!("stored {} {subject}", layer(of))
+            }
+            Event::Missed { layer: of, subject, reason } => {
+                let reason = match (reason, self.cache_mode) {
+                    (_, CacheMode::Off) => "the cache is off".into(),
+                    (_, CacheMode::Refresh) => "refreshing".into(),
+                    (Miss::NoRecord, _) => "nothing is stored for it".into(),
+                    (Miss::Damaged, _) => "its cache entry is damaged".into(),
+                    (Miss::Changed(fact), _) => format!("{fact} changed"),
+                };
+                tracing::debug!("missed {} {subject}: {reason}", layer(of));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl World for Surroundings {
+    fn file(&self, path: &str, limit: u64) -> Seen<Bytes> {
+        self.project.files.file(path, limit)
+    }
+
+    fn listing(&self, folder: &str) -> Seen<Vec<Entry>> {
+        self.project.files.listing(folder)
+    }
+
+    fn digests(&self, folder: &str) -> Seen<Vec<(String, Digest)>> {
+        self.project.files.digests(folder, &self.cache.inputs)
+    }
+
+    fn variables(&self) -> Result<Arc<Value>, Diagnostic> {
+        let all =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Ok(Arc::new(all.filter(|(name, _)| name.starts_with(VARIABLE_PREFIX) && name != RANDOM_SEED).collect()))
+    }
+
+    fn secrets(&self) -> Result<Arc<Value>, Diagnostic> {
+        Err(Diagnostic::error(codes::USAGE, "this build has no secret providers"))
+    }
+
+    fn source(&self, request: &SourceRequest) -> Result<Digest, Diagnostic> {
+        Err(Diagnostic::error(codes::USAGE, format!("this build cannot fetch {request}")))
+    }
+
+    fn source_files(&self, request: &SourceRequest, _: Digest) -> Result<Arc<Files>, Diagnostic> {
+        Err(Diagnostic::error(codes::USAGE, format!("this build cannot fetch {request}")))
+    }
+
+    fn helm_version(&self) -> Result<String, Diagnostic> {
+        self.helm.version(&self.cache)
+    }
+
+    fn helm_template(&self, identity: Digest, chart: &Files, arguments: &HelmArguments) -> Result<String, Diagnostic> {
+        self.helm.template(identity, chart, arguments)
+    }
+
+    fn records(&self, key: Digest) -> Records {
+        self.cache.records(key)
+    }
+
+    fn remember(&self, key: Digest, record: Record) {
+        self.cache.remember(key, record);
+    }
+
+    fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
+        self.cache.blob(digest)
+    }
+
+    fn keep_blob(&self, digest: Digest, bytes: &[u8]) {
+        self.cache.keep_blob(digest, bytes);
+    }
+
+    fn fingerprint(&self, digest: Digest) -> Digest {
+        self.cache.fingerprint(digest)
+    }
+
+    fn report(&self, event: Event) {
+        self.log(&event);
+        self.statistics.lock().unwrap_or_else(PoisonError::into_inner).count(&event);
+        self.observer.iter().for_each(|observer| observer(&event));
+    }
+}
