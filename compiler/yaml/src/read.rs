@@ -13,6 +13,7 @@ use crate::{Error, Map, Piece, Problem, Value, split};
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 200;
 const MAX_ALIAS_GROWTH: usize = 100;
+const CORE_TAGS: &str = "tag:yaml.org,2002:";
 
 /// Whose text this is. Scalars mean the same in both; keys do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -234,7 +235,12 @@ impl<'t> Reader<'t> {
         let key = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let bare = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
-                if value == "<<" && (bare || tag.as_ref().is_some_and(|tag| tag.core_suffix() == Some("merge"))) {
+                if value == "<<"
+                    && (bare
+                        || tag
+                            .as_ref()
+                            .is_some_and(|tag| tag.suffix_in_namespace(CORE_TAGS).as_deref() == Some("merge")))
+                {
                     return Ok(None);
                 }
                 if anchor_id != 0 {
@@ -258,7 +264,7 @@ impl<'t> Reader<'t> {
     }
 
     fn scalar(&self, word: Cow<'_, str>, style: ScalarStyle, tag: Option<&Tag>, span: Span) -> Result<Value, Error> {
-        let meaning = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
+        let meaning = match tag.map(|tag| tag.suffix_in_namespace(CORE_TAGS)) {
             None if matches!(style, ScalarStyle::Plain { .. }) => Plain::of(&word),
             None | Some(None) => Plain::Text,
             Some(Some(tag)) => match (&*tag, Plain::of(&word)) {

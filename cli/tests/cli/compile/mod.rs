@@ -1,0 +1,3 @@
+//! Rendering a project's own files and local charts.
+
+mod cases;
