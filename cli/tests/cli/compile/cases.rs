@@ -33,6 +33,10 @@ fn check(with_chart: bool) {
         let written = sandbox.tree().into_iter().filter(|(path, _)| path.starts_with("dev/apps/"));
         let mut objects: Vec<_> =
             written.map(|(_, text)| nyl_yaml::read(&text, Dialect::Foreign).unwrap().remove(0).value).collect();
+        // kubectl, which made the expectations, drops an empty namespace.
+        for metadata in objects.iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
+            metadata.retain(|key, value| key != "namespace" || value != "");
+        }
         [&mut expected, &mut objects].into_iter().for_each(|objects| objects.sort_by_key(Value::to_string));
         assert_eq!(objects, expected, "{}", fs::read_to_string(case.join("why.txt")).unwrap());
     }
