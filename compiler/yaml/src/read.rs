@@ -59,6 +59,13 @@ pub fn documents(stream: &str, dialect: Dialect) -> impl Iterator<Item = Result<
     too_large.map(Err).into_iter().chain(documents)
 }
 
+/// The first value of a text, which is null if there is none. Go's YAML library stops there, whatever follows.
+pub fn read_first(text: &str) -> Result<Value, Error> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let mut value = Value::Null;
+    Reader::new(Piece { text, offset: 0 }, Dialect::Foreign).document(&mut value).map(|()| value)
+}
+
 /// What one document says before its first error. A repeated key keeps its last value.
 pub fn read_as_far_as_possible(piece: Piece<'_>) -> (Value, Option<Error>) {
     let mut reader = Reader::new(piece, Dialect::Own);

@@ -53,6 +53,11 @@ pub fn resolve_plain(word: &str) -> Option<Value> {
     Plain::of(word).into_value(word)
 }
 
+/// Whether an unquoted scalar is a string.
+pub fn is_plain_text(word: &str) -> bool {
+    Plain::of(word) == Plain::Text
+}
+
 fn number(word: &str) -> Option<Plain> {
     let bytes = word.as_bytes();
     let between_digits =

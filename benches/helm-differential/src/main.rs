@@ -1,0 +1,69 @@
+#![allow(clippy::print_stdout, reason = "the report is what this program is for")]
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use helm_differential::{Case, Helm, Verdict};
+
+/// Compares the built-in engine with the `helm` program on every chart below a folder, with default values and with
+/// each `ci/*values.yaml`. Only fields that differ between two runs of Helm itself are ignored.
+#[derive(Parser)]
+struct Arguments {
+    /// A folder with chart folders and chart archives at any depth
+    folder: PathBuf,
+    /// Keep Helm's output in this folder, and reuse what is there
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+    /// Only the cases whose name contains this
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { folder, keep, only } = Arguments::parse();
+    let mut cases = cases(&folder)?;
+    cases.retain(|case| case.name.contains(&only));
+    ensure!(!cases.is_empty(), "no chart was found below {}", folder.display());
+    let helm = Helm::find(keep)?;
+    let [mut same, mut unsteady, mut both_fail, mut unsupported, mut different] = [0; 5];
+    for case in &cases {
+        match helm.judge(case).unwrap_or_else(|error| Verdict::Different(format!("not compared: {error:#}"))) {
+            Verdict::Same { ignored: 0 } => same += 1,
+            Verdict::Same { .. } => unsteady += 1,
+            Verdict::BothFail => both_fail += 1,
+            Verdict::Unsupported(reason) => {
+                (unsupported, ()) = (unsupported + 1, println!("FALLBACK  {}: {reason}", case.name))
+            }
+            Verdict::Different(reason) => {
+                (different, ()) = (different + 1, println!("DIFFERENT {}: {reason}", case.name))
+            }
+        }
+    }
+    println!("{} charts, {} renders", cases.iter().filter(|case| case.values.is_none()).count(), cases.len());
+    println!("{same} the same, {unsteady} the same but for random fields, {both_fail} fail in both");
+    println!("{unsupported} fall back, {different} differ");
+    Ok(if unsupported + different == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn cases(folder: &Path) -> Result<Vec<Case>> {
+    let (mut cases, mut walk) = (Vec::new(), walkdir::WalkDir::new(folder).sort_by_file_name().into_iter());
+    while let Some(entry) = walk.next().transpose()? {
+        let chart = entry.path();
+        if entry.file_type().is_dir() && chart.join("Chart.yaml").exists() {
+            walk.skip_current_dir();
+        } else if chart.extension().is_none_or(|extension| extension != "tgz") {
+            continue;
+        }
+        let name = chart.strip_prefix(folder)?.display();
+        cases.push(Case { name: format!("{name}@default"), chart: chart.into(), values: None });
+        for values in walkdir::WalkDir::new(chart.join("ci")).max_depth(1).sort_by_file_name().into_iter().flatten() {
+            let name = format!("{name}@{}", values.file_name().display());
+            if name.ends_with("values.yaml") {
+                cases.push(Case { name, chart: chart.into(), values: Some(values.into_path()) });
+            }
+        }
+    }
+    Ok(cases)
+}

@@ -1,0 +1,140 @@
+//! Where two renders differ.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use nyl_yaml::Value as Data;
+
+use crate::Manifest;
+
+/// The way to a field from the top of an object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Path(Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl Path {
+    /// Whether `other` is this field, or inside it.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, step)| match step {
+            Step::Index(at) => write!(out, "[{at}]"),
+            Step::Key(key) if key.contains(['.', '[', ' ']) || key.is_empty() => write!(out, "[{key:?}]"),
+            Step::Key(key) => write!(out, "{}{key}", if index > 0 { "." } else { "" }),
+        })
+    }
+}
+
+/// The innermost fields that differ. A mapping with other keys, or a list of another length, differs as a whole.
+fn differences(left: &Data, right: &Data) -> Vec<Path> {
+    fn walk(left: &Data, right: &Data, path: &mut Path, found: &mut Vec<Path>) {
+        let mut inside = |step, left, right| {
+            path.0.push(step);
+            walk(left, right, path, found);
+            path.0.pop();
+        };
+        match (left, right) {
+            _ if left == right => {}
+            (Data::Object(left), Data::Object(right)) if left.keys().eq(right.keys()) => {
+                left.iter()
+                    .zip(right.values())
+                    .for_each(|((key, left), right)| inside(Step::Key(key.clone()), left, right));
+            }
+            (Data::Array(left), Data::Array(right)) if left.len() == right.len() => {
+                left.iter().zip(right).enumerate().for_each(|(at, (left, right))| inside(Step::Index(at), left, right));
+            }
+            _ => found.push(path.clone()),
+        }
+    }
+    let mut found = Vec::new();
+    walk(left, right, &mut Path::default(), &mut found);
+    found
+}
+
+/// The manifests in what `helm template` printed.
+pub fn read_stream(stream: &str) -> Vec<Manifest> {
+    let pieces = stream.strip_prefix("---\n# Source: ").into_iter().flat_map(|all| all.split("\n---\n# Source: "));
+    let mut manifests: Vec<_> = pieces.map(|piece| piece.split_once('\n').unwrap_or((piece, ""))).collect();
+    if let Some((_, last)) = manifests.last_mut() {
+        *last = last.strip_suffix('\n').unwrap_or(last);
+    }
+    manifests.into_iter().map(|(source, text)| Manifest::new(source.into(), text)).collect()
+}
+
+/// Something that two renders disagree on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    pub source: Arc<str>,
+    /// The number of a manifest on the left, and its field. `None` if the file gave another number of objects.
+    pub field: Option<(usize, Path)>,
+}
+
+impl Difference {
+    /// Whether it lies in `field`, where `None` stands for all of the output.
+    pub fn is_within(&self, field: Option<&(usize, Path)>) -> bool {
+        let covers = |(number, path): &(usize, Path)| {
+            self.field.as_ref().is_some_and(|own| own.0 == *number && path.covers(&own.1))
+        };
+        field.is_none_or(covers)
+    }
+
+    /// In words, with no value from either side.
+    pub fn describe(&self, left: &[Manifest]) -> String {
+        let Some((number, path)) = &self.field else { return format!("the number of objects from {}", self.source) };
+        format!("{} from {}", left[*number].describe(path), self.source)
+    }
+}
+
+/// Compares the objects that each file gave, in their order.
+pub fn compare(left: &[Manifest], right: &[Manifest]) -> Vec<Difference> {
+    let mut files: BTreeMap<&Arc<str>, [Vec<_>; 2]> = BTreeMap::new();
+    for (side, manifests) in [left, right].into_iter().enumerate() {
+        let has_objects = |(_, manifest): &(_, &Manifest)| !manifest.objects.as_ref().is_ok_and(Vec::is_empty);
+        for (number, manifest) in manifests.iter().enumerate().filter(has_objects) {
+            files.entry(&manifest.source).or_default()[side].push((number, manifest));
+        }
+    }
+    let mut found = Vec::new();
+    for (source, [left, right]) in files {
+        let difference = |field| Difference { source: source.clone(), field };
+        if left.len() != right.len() {
+            found.push(difference(None));
+            continue;
+        }
+        for ((number, left), (_, right)) in left.into_iter().zip(right) {
+            found.extend(left.differences(right).into_iter().map(|path| difference(Some((number, path)))));
+        }
+    }
+    found
+}
+
+impl Manifest {
+    pub(crate) fn differences(&self, other: &Self) -> Vec<Path> {
+        match (&self.objects, &other.objects) {
+            _ if self.text == other.text => Vec::new(),
+            (Ok(left), Ok(right)) if left.len() == right.len() => {
+                left.iter().zip(right).flat_map(|(left, right)| differences(&left.value, &right.value)).collect()
+            }
+            _ => vec![Path::default()],
+        }
+    }
+
+    /// A field of its object in words, such as `data.password of Secret apps/db`.
+    pub fn describe(&self, field: &Path) -> String {
+        let object = self.objects.iter().flatten().next().map_or(&Data::Null, |object| &object.value);
+        let namespace = object["metadata"]["namespace"].as_str().map(|namespace| format!("{namespace}/"));
+        let (kind, name) = (object["kind"].as_str().unwrap_or("an object"), object["metadata"]["name"].as_str());
+        let object = format!("{kind} {}{}", namespace.unwrap_or_default(), name.unwrap_or(""));
+        if field.0.is_empty() { object.trim_end().into() } else { format!("{field} of {}", object.trim_end()) }
+    }
+}

@@ -1,0 +1,31 @@
+//! Renders charts as `helm template` of Helm 4.2 does, from files in memory.
+//!
+//! A [`Chart`] is loaded once and rendered any number of times, from any thread. A render gives Helm's objects, fails
+//! where Helm fails, or answers [`ErrorKind::Unsupported`]; it never guesses.
+//!
+//! This crate is internal to `nyl` and offers no API to other programs.
+
+mod archive;
+mod capabilities;
+pub mod compare;
+mod files;
+mod ignore;
+mod load;
+mod metadata;
+mod output;
+mod plan;
+mod render;
+mod schema;
+mod values;
+
+pub use archive::unpack;
+pub use capabilities::HelmBuild;
+pub use load::{Chart, Files};
+pub use nyl_go_template::{Error, ErrorKind, Frame};
+pub use nyl_helm_functions::{Origin, Site};
+pub use output::{Manifest, Object};
+pub use render::{Influence, Rendered, Request};
+pub use values::read_values;
+
+/// The release of Helm whose behaviour this is.
+pub const HELM_VERSION: &str = "4.2";

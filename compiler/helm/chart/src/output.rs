@@ -1,0 +1,152 @@
+//! What becomes of the text that templates print: it is cut into documents, parsed once, and put in Helm's order.
+
+use std::sync::Arc;
+
+use nyl_go_template::{Error, ErrorKind, Frame, Result};
+use nyl_yaml::{Dialect, Problem, Value as Data};
+
+use crate::metadata;
+
+/// What Helm prints under one `# Source:` line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    /// As Helm names it: the chart's name, and the path below it with each subchart under its alias.
+    pub source: Arc<str>,
+    pub text: String,
+    /// What Kubernetes reads from the text. Helm does not look at `crds/`, nor past the end of a document.
+    pub objects: Result<Vec<Object>, nyl_yaml::Error>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub value: Data,
+    /// The keys that a later one replaced.
+    pub repeated_keys: Vec<String>,
+}
+
+/// The output of one template file.
+#[derive(PartialEq)]
+pub(crate) struct Printed {
+    pub source: Arc<str>,
+    /// Its path below the top chart's folder.
+    pub file: String,
+    pub text: Vec<u8>,
+}
+
+const HOOKS: [&str; 10] = [
+    "pre-install",
+    "post-install",
+    "pre-delete",
+    "post-delete",
+    "pre-upgrade",
+    "post-upgrade",
+    "pre-rollback",
+    "post-rollback",
+    "test",
+    "test-success",
+];
+
+/// Other kinds come after these, by name.
+const INSTALL_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
+    PodDisruptionBudget ServiceAccount Secret SecretList ConfigMap StorageClass PersistentVolume \
+    PersistentVolumeClaim CustomResourceDefinition ClusterRole ClusterRoleList ClusterRoleBinding \
+    ClusterRoleBindingList Role RoleList RoleBinding RoleBindingList Service DaemonSet Pod ReplicationController \
+    ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
+    MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+
+impl Manifest {
+    pub(crate) fn new(source: Arc<str>, text: &str) -> Self {
+        let text = [text, "\n"].concat();
+        let object =
+            |document: nyl_yaml::Document<'_>| Object { value: document.value, repeated_keys: document.repeated_keys };
+        let objects = nyl_yaml::documents(&text, Dialect::Foreign).map(|document| document.map(object)).collect();
+        Self { source, text, objects }
+    }
+
+    /// Whether it is a hook, and its kind. `None` for a hook that Helm does not know, and drops.
+    fn classify(&self) -> Result<Option<(bool, String)>> {
+        let first;
+        let head = match &self.objects {
+            Ok(objects) if !self.text.starts_with("---") => objects.first().map_or(&Data::Null, |object| &object.value),
+            _ => {
+                first = nyl_yaml::read_first(&self.text).map_err(|error| self.invalid(&error))?;
+                &first
+            }
+        };
+        let (kind, about) = (metadata::text(member(head, "kind")?)?, member(head, "metadata")?);
+        metadata::text(member(head, "apiVersion")?).and(metadata::text(member(about, "name")?))?;
+        let annotations = member(about, "annotations")?;
+        member(annotations, "")?;
+        for (key, value) in annotations.as_object().into_iter().flatten() {
+            if value.is_array() || value.is_object() {
+                return Err(Error::failed(format!("the annotation {key} is not text")));
+            }
+        }
+        let Some(hooks) = annotations.get("helm.sh/hook") else { return Ok(Some((false, kind))) };
+        let is_known = metadata::text(hooks)?.split(',').all(|hook| HOOKS.contains(&&*hook.trim().to_lowercase()));
+        Ok(is_known.then_some((true, kind)))
+    }
+
+    fn invalid(&self, error: &nyl_yaml::Error) -> Error {
+        let line = Frame::new("", self.text.as_bytes(), error.at.start).line;
+        let kind = if matches!(error.problem, Problem::Limit(_)) { ErrorKind::Limit } else { ErrorKind::Failed };
+        // The line itself may hold a secret.
+        Error::new(kind, format!("line {line} of a document: {error}"))
+    }
+}
+
+/// As Go finds the field of a struct: in any case.
+fn member<'d>(data: &'d Data, name: &str) -> Result<&'d Data> {
+    match data {
+        Data::Null => Ok(data),
+        Data::Object(all) => {
+            Ok(all.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name)).map_or(&Data::Null, |(_, value)| value))
+        }
+        _ => Err(Error::failed("a document, its metadata or its annotations are no mapping")),
+    }
+}
+
+impl Printed {
+    /// Cuts wherever a line starts with `---`, whatever follows it, and takes the white space around the cut along.
+    pub fn manifests(&self) -> Result<Vec<Manifest>> {
+        let is_space = |next: char| next.is_ascii_whitespace();
+        let mut rest = crate::values::utf8(&self.file, &self.text)?.trim_start();
+        rest = rest.strip_prefix("---").map_or(rest, |after| after.trim_start_matches(is_space));
+        let mut manifests = Vec::new();
+        while !rest.is_empty() {
+            let document;
+            (document, rest) = match memchr::memmem::find(rest.as_bytes(), b"\n---") {
+                Some(at) => (rest[..at].trim_end_matches(is_space), rest[at + 4..].trim_start_matches(is_space)),
+                None => (rest, ""),
+            };
+            if !document.trim_start().is_empty() {
+                manifests.push(Manifest::new(self.source.clone(), document.trim_start()));
+            }
+        }
+        Ok(manifests)
+    }
+}
+
+/// The manifests that are installed, by kind, and then the hooks. Each comes with its place among all that were given.
+pub(crate) fn arrange(crds: Vec<Manifest>, files: Vec<(&Printed, Vec<Manifest>)>) -> Result<Vec<(usize, Manifest)>> {
+    let mut sorted: Vec<_> = crds.into_iter().map(|crd| ((false, 0, String::new()), usize::MAX, crd)).collect();
+    let manifests = files.into_iter().flat_map(|(file, all)| all.into_iter().map(move |manifest| (file, manifest)));
+    for (place, (file, manifest)) in manifests.enumerate() {
+        let invalid = |error: Error| error.during("its output is not valid").at(Frame::new(&file.file, b"", 0));
+        if let Some((is_hook, kind)) = manifest.classify().map_err(invalid)? {
+            let rank = INSTALL_ORDER.split(' ').position(|known| known == kind).map_or(usize::MAX, |rank| rank + 1);
+            sorted.push(((is_hook, rank, kind), place, manifest));
+        }
+    }
+    sorted.sort_by(|left, right| left.0.cmp(&right.0));
+    // Helm trims the end of the last one, which changes its meaning if that is inside a block scalar.
+    if let Some((.., last)) = sorted.iter_mut().rfind(|((is_hook, ..), ..)| !is_hook) {
+        let kept = last.text.trim_end().len();
+        if last.text[kept..].starts_with('\n') && !last.text.contains(['|', '>']) {
+            last.text.truncate(kept + 1);
+        } else if kept + 1 < last.text.len() {
+            *last = Manifest::new(last.source.clone(), &last.text[..kept]);
+        }
+    }
+    Ok(sorted.into_iter().map(|(_, place, manifest)| (place, manifest)).collect())
+}

@@ -1,0 +1,192 @@
+//! YAML with the very bytes of Helm's, since charts hash them.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nyl_go_template::number::{format_float, push_int};
+use nyl_go_template::text::{chars, lossy};
+use nyl_go_template::{Error, Heap, Result, Value};
+
+use super::json::{finite, plain_form};
+use super::yaml_scalar::{Cursor, fits_key_line};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Yaml {
+    /// `toYaml`, which goes through JSON first. Lists are not indented, and long lines are folded.
+    Plain,
+    /// `toYamlPretty`, a later version of the library. Lists are indented, and nothing is folded.
+    Pretty,
+}
+
+/// Appends a document, which ends in a line break.
+pub fn write_yaml<'a>(out: &mut Vec<u8>, heap: &'a Heap, value: Value<'a>, style: Yaml) -> Result<()> {
+    let mut writer = Writer { cursor: Cursor::new(out, style), heap, style };
+    writer.node(value, 0, Place::Root, 0)?;
+    writer.cursor.start_line(0);
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Root,
+    /// After `key:`, so a collection starts on the next line.
+    AfterKey,
+    /// After `-`, `?` or the `:` under a `?`, so a collection starts on this line.
+    AfterMark,
+}
+
+struct Writer<'w, 'a> {
+    cursor: Cursor<'w>,
+    heap: &'a Heap,
+    style: Yaml,
+}
+
+impl<'a> Writer<'_, 'a> {
+    /// `indent` is that of the collection that holds the node.
+    fn node(&mut self, value: Value<'a>, indent: usize, place: Place, depth: usize) -> Result<()> {
+        let (inner, is_plain) = (if place == Place::Root { 0 } else { indent + 2 }, self.style == Yaml::Plain);
+        match value {
+            Value::List(list) if !list.items().is_empty() => {
+                let inner = if place == Place::AfterKey && is_plain { indent } else { inner };
+                for (index, &item) in list.items().iter().enumerate() {
+                    self.start_entry(inner, index == 0 && place == Place::AfterMark);
+                    self.cursor.out.push(b'-');
+                    self.node(item, inner, Place::AfterMark, self.heap.descend(depth)?)?;
+                }
+            }
+            Value::Map(map, _) if !map.is_empty() => self.mapping(map.iter().collect(), inner, place, depth)?,
+            Value::Bytes(_) | Value::Object(_) if !is_plain => {
+                return Err(Error::unsupported(format!("a {}", value.type_name())));
+            }
+            Value::Bytes(bytes) => self.node(self.heap.string(BASE64_STANDARD.encode(bytes)), indent, place, depth)?,
+            Value::Object(object) => match object.json_string() {
+                Some(text) => self.node(self.heap.string(text), indent, place, depth)?,
+                None => self.mapping(plain_form(self.heap, object)?, inner, place, depth)?,
+            },
+            _ => {
+                self.cursor.out.extend((place != Place::Root).then_some(b' '));
+                self.scalar(value, indent + 2)?;
+            }
+        }
+        Heap::fits(self.cursor.out.len())
+    }
+
+    fn start_entry(&mut self, indent: usize, on_this_line: bool) {
+        if on_this_line { self.cursor.out.push(b' ') } else { self.cursor.start_line(indent) }
+    }
+
+    fn mapping(
+        &mut self,
+        entries: Vec<(&'a [u8], Value<'a>)>,
+        indent: usize,
+        place: Place,
+        depth: usize,
+    ) -> Result<()> {
+        for (index, (key, item)) in self.sorted(entries)?.into_iter().enumerate() {
+            if key.len() > 1000 || str::from_utf8(key).is_err() {
+                return Err(Error::unsupported("a key that is over 1000 bytes long or not UTF-8"));
+            }
+            let (key, depth) = (self.text(key)?, self.heap.descend(depth)?);
+            self.start_entry(indent, index == 0 && place == Place::AfterMark);
+            let is_simple = fits_key_line(&key);
+            self.cursor.out.extend(if is_simple { "" } else { "? " }.bytes());
+            self.cursor.string(&key, indent + 2, is_simple);
+            if !is_simple {
+                self.cursor.start_line(indent);
+            }
+            self.cursor.out.push(b':');
+            self.node(item, indent, if is_simple { Place::AfterKey } else { Place::AfterMark }, depth)?;
+        }
+        Ok(())
+    }
+
+    /// The order is not transitive for every set of keys, and the standard sort may panic on that.
+    fn sorted(&self, mut entries: Vec<(&'a [u8], Value<'a>)>) -> Result<Vec<(&'a [u8], Value<'a>)>> {
+        for next in 1..entries.len() {
+            let comes_first = |(key, _): &(&[u8], _)| natural_order(key, entries[next].0, self.style).is_lt();
+            if !comes_first(&entries[next - 1]) {
+                let at = entries[..next].partition_point(comes_first);
+                self.heap.charge((next - at) / 16)?;
+                entries[at..=next].rotate_right(1);
+            }
+        }
+        Ok(entries)
+    }
+
+    fn scalar(&mut self, value: Value<'a>, indent: usize) -> Result<()> {
+        let (out, is_plain) = (&mut *self.cursor.out, self.style == Yaml::Plain);
+        match value {
+            Value::Str(text) => {
+                let text = self.text(text)?;
+                self.cursor.string(&text, indent, false);
+            }
+            Value::Bool(flag) => _ = write!(out, "{flag}"),
+            Value::Int(int, _) => push_int(out, int),
+            // JSON writes a whole number without a point, so it is read back as an integer if it fits one.
+            Value::Float(float)
+                if is_plain
+                    && finite(float)?.fract() == 0.0
+                    && (-9.223372036854775e18..u64::MAX as f64).contains(&float) =>
+            {
+                _ = write!(out, "{}", float + 0.0);
+            }
+            Value::Float(float) if !float.is_finite() => return Err(Error::unsupported("infinity or NaN")),
+            Value::Float(float) => out.extend(format_float(float, b'g', None).bytes()),
+            Value::List(list) if !(list.nil && is_plain) => out.extend(b"[]"),
+            Value::Map(map, _) if !(map.is_nil() && is_plain) => out.extend(b"{}"),
+            _ => out.extend(b"null"),
+        }
+        Ok(())
+    }
+
+    /// A string as it is after `toYaml` has read its own JSON back as YAML.
+    fn text(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+        let text: Cow<'_, str> = match str::from_utf8(bytes) {
+            Ok(text) if bytes.iter().all(|&byte| byte < 0x7f) => return Ok(text.into()),
+            Ok(text) => text.into(),
+            Err(_) if self.style == Yaml::Plain => chars(bytes).collect(),
+            Err(_) => return Err(Error::unsupported("text that is not UTF-8")),
+        };
+        if text.contains(['\u{85}', '\u{2028}', '\u{2029}']) {
+            return Err(Error::unsupported("a line break other than CR and LF"));
+        }
+        if self.style == Yaml::Plain
+            && text.contains(|next| matches!(next, '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}'))
+        {
+            return Err(Error::failed("yaml: control characters are not allowed"));
+        }
+        Ok(text)
+    }
+}
+
+/// Runs of digits compare as numbers, and letters come after everything else.
+fn natural_order(left: &[u8], right: &[u8], style: Yaml) -> Ordering {
+    let mut shared = left.iter().zip(right).take_while(|(left, right)| left == right).count();
+    match (left.get(shared), right.get(shared)) {
+        (Some(left), Some(right)) if left.is_ascii_alphabetic() && right.is_ascii_alphabetic() => {
+            return left.cmp(right);
+        }
+        (Some(_), Some(_)) => shared -= left[..=shared].iter().rev().take_while(|&&byte| byte & 0xc0 == 0x80).count(),
+        _ => return left.len().cmp(&right.len()),
+    }
+    let digits_before = left[..shared].iter().rev().take_while(|byte| byte.is_ascii_digit());
+    let [a, b] = [left, right].map(|key| lossy(&key[shared..]).chars().next().unwrap_or_default());
+    match (a.is_alphabetic(), b.is_alphabetic()) {
+        (true, true) => a.cmp(&b),
+        (false, false) => {
+            // A zero in the middle of a number counts.
+            let start = i64::from((a == '0' || b == '0') && digits_before.clone().any(|&digit| digit != b'0'));
+            let number = |key: &[u8]| {
+                let digits = key[shared..].iter().take_while(|byte| byte.is_ascii_digit());
+                digits.fold((start, 0), |(sum, count), digit| {
+                    (sum.wrapping_mul(10).wrapping_add((digit - b'0').into()), count + 1)
+                })
+            };
+            number(left).cmp(&number(right)).then(a.cmp(&b))
+        }
+        (a, b) if style == Yaml::Pretty && digits_before.count() > 0 => b.cmp(&a),
+        (a, b) => a.cmp(&b),
+    }
+}

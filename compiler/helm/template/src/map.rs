@@ -1,0 +1,97 @@
+use std::cell::{Ref, RefCell};
+use std::cmp::Ordering;
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec;
+
+use crate::Value;
+
+/// A Go map with string keys: shared, and mutable through every reference. It iterates in byte order.
+pub struct Map<'a> {
+    entries: RefCell<Vec<'a, Entry<'a>>>,
+    nil: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    prefix: u64,
+    key: &'a [u8],
+    value: Value<'a>,
+}
+
+/// The first eight bytes as a number that sorts like them, so that a search rarely has to look at a key.
+pub(crate) fn prefix(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(first) => u64::from_be_bytes(*first),
+        None => key.iter().zip((0..8).rev()).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (place * 8)),
+    }
+}
+
+#[inline]
+fn search(entries: &[Entry<'_>], prefix: u64, key: &[u8]) -> Result<usize, usize> {
+    entries.binary_search_by(|entry| match entry.prefix.cmp(&prefix) {
+        Ordering::Equal if entry.key.len() <= 8 && key.len() <= 8 => entry.key.len().cmp(&key.len()),
+        Ordering::Equal => entry.key.cmp(key),
+        unequal => unequal,
+    })
+}
+
+impl<'a> Map<'a> {
+    pub(crate) fn new(bump: &'a Bump, capacity: usize, nil: bool) -> &'a Self {
+        bump.alloc(Self { entries: RefCell::new(Vec::with_capacity_in(capacity, bump)), nil })
+    }
+
+    /// A nil map reads as an empty one, but is `null` in JSON and cannot be written to.
+    pub fn is_nil(&self) -> bool {
+        self.nil
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.borrow().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value<'a>> {
+        self.find(prefix(key.as_ref()), key.as_ref())
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, prefix: u64, key: &[u8]) -> Option<Value<'a>> {
+        let entries = self.entries.borrow();
+        search(&entries, prefix, key).ok().map(|at| entries[at].value)
+    }
+
+    pub fn insert(&self, key: &'a (impl AsRef<[u8]> + ?Sized), value: Value<'a>) {
+        let entry = Entry { prefix: prefix(key.as_ref()), key: key.as_ref(), value };
+        let mut entries = self.entries.borrow_mut();
+        if entries.last().is_none_or(|last| last.prefix < entry.prefix) {
+            return entries.push(entry);
+        }
+        match search(&entries, entry.prefix, entry.key) {
+            Ok(at) => entries[at] = entry,
+            Err(at) => entries.insert(at, entry),
+        }
+    }
+
+    pub fn remove(&self, key: impl AsRef<[u8]>) {
+        let mut entries = self.entries.borrow_mut();
+        if let Ok(at) = search(&entries, prefix(key.as_ref()), key.as_ref()) {
+            entries.remove(at);
+        }
+    }
+
+    /// `keep` must not look at this map.
+    pub fn retain(&self, mut keep: impl FnMut(Value<'a>) -> bool) {
+        self.entries.borrow_mut().retain(|entry| keep(entry.value));
+    }
+
+    /// Holds no borrow between items, so the map may be changed meanwhile.
+    pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
+        (0..self.len()).map_while(|at| {
+            Ref::filter_map(self.entries.borrow(), |entries| entries.get(at)).ok().map(|entry| (entry.key, entry.value))
+        })
+    }
+}
