@@ -21,6 +21,7 @@ macro_rules! subjects {
     };
 }
 
+mod cluster;
 mod project;
 mod release;
 mod tree;
@@ -29,6 +30,7 @@ subjects! {
     project: "Reading a project",
     release: "Rendering a Release",
     tree: "Assembling and writing a tree",
+    cluster: "Validating objects, and using a live cluster",
 }
 
 #[derive(PartialEq, Eq, Hash)]
