@@ -3,6 +3,8 @@
 mod get;
 mod render;
 mod terminal;
+mod update;
+mod vendor;
 
 use std::process::ExitCode;
 
@@ -33,6 +35,11 @@ enum Command {
     Render(render::file::Arguments),
     /// Check the project, and render every target without writing
     Validate(render::validate::Arguments),
+    /// Copy every remote source into the repository, or check that it is there
+    Vendor(vendor::Arguments),
+    /// Bring locks up to date
+    #[command(subcommand)]
+    Update(update::Command),
     /// List resources
     #[command(subcommand)]
     Get(get::Command),
@@ -45,6 +52,8 @@ fn main() -> ExitCode {
         Command::RenderTree(arguments) => render::tree::run(&arguments),
         Command::Render(arguments) => render::file::run(&arguments),
         Command::Validate(arguments) => render::validate::run(&arguments),
+        Command::Vendor(arguments) => vendor::run(&arguments),
+        Command::Update(command) => update::run(command),
         Command::Get(command) => get::run(command),
     };
     status.unwrap_or_else(|problems| {

@@ -18,7 +18,7 @@ use crate::release::{self, Entry};
 use crate::rendered::{RenderedFile, RenderedTree};
 use crate::tree::{self, Placed, Reach, Scopes};
 use crate::world::Event;
-use crate::{Diagnostic, Diagnostics, World, chart, settings, template};
+use crate::{Diagnostic, Diagnostics, World, chart, settings, source_locks, template};
 
 /// A shorter secret would match too much else to be worth hiding.
 const SHORTEST_SECRET: usize = 4;
@@ -68,6 +68,11 @@ impl Compiler {
         control::overview(self.db(), kind, name)
     }
 
+    /// Every locked commit, or those of one group.
+    pub fn source_locks(&self, group: Option<&str>) -> Outcome<Vec<source_locks::SourceLock>> {
+        source_locks::find(self.db(), group)
+    }
+
     /// The kubeconfig context of a Cluster.
     pub fn live_context(&self, cluster: &str) -> Option<String> {
         control::live_context(self.db(), cluster)
@@ -107,6 +112,7 @@ impl Compiler {
 
     fn tree(&self, scope: Scope) -> &tree::TracedTree {
         tree::recall(self.db(), scope.clone(), ()).as_ref().unwrap_or_else(|| {
+            self.world().prefetch(&source_locks::locked_sources(self.db(), &scope));
             let groups = &tree::find_groups(self.db(), scope.clone(), Reach::Everywhere).value;
             self.warm(&scope, &groups.entries().map(|(_, entry)| entry).collect::<Vec<_>>());
             tree::compute(self.db(), scope, ())

@@ -3,7 +3,7 @@
 //!
 //! This crate is internal to `nyl` and offers no API to other programs.
 
-mod chart;
+pub mod chart;
 mod compiler;
 pub mod control;
 pub mod diagnostic;
@@ -16,6 +16,7 @@ mod rendered;
 pub mod selection;
 pub mod settings;
 pub mod source;
+pub mod source_locks;
 mod template;
 pub mod tree;
 pub mod world;

@@ -19,6 +19,19 @@ pub enum SourceRequest {
     GitFile { repository: String, revision: String, commit: String, path: String },
 }
 
+impl SourceRequest {
+    /// The manifest's URL, or the repository's.
+    pub fn address(&self) -> &str {
+        match self {
+            Self::Manifest { url } => url,
+            Self::Chart { repository, .. }
+            | Self::GitChart { repository, .. }
+            | Self::GitTree { repository, .. }
+            | Self::GitFile { repository, .. } => repository,
+        }
+    }
+}
+
 /// The coordinate, as the vendor lock and messages show it.
 impl fmt::Display for SourceRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -29,7 +29,7 @@ pub fn local_folder(project_root: &Path) -> PathBuf {
 }
 
 /// Has Git ignore a folder and all that is in it.
-fn ignore(folder: &Path) -> io::Result<()> {
+pub(crate) fn ignore(folder: &Path) -> io::Result<()> {
     let file = folder.join(".gitignore");
     if fs::metadata(&file).is_ok_and(|file| file.len() > 0) {
         return Ok(());

@@ -9,8 +9,11 @@ mod helm;
 pub mod output;
 pub mod project;
 mod renderer;
+mod secrets;
+pub mod sources;
 pub mod statistics;
 pub mod surroundings;
+pub mod vendor;
 
 pub use project::Project;
 pub use renderer::{Renderer, Setup, Targets};

@@ -8,6 +8,7 @@ use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Options, Outcome, Rendered
 use crate::cache::{Cache, CacheMode, cache_root, local_folder};
 use crate::output::{self, Permission, Written};
 use crate::project::{Project, without_links};
+use crate::sources::{Purpose, Sources};
 use crate::statistics::Statistics;
 use crate::surroundings::{Observer, Surroundings};
 
@@ -18,6 +19,7 @@ pub struct Setup {
     pub cache: CacheMode,
     /// Remote sources come from the vendor folder or the cache, or not at all.
     pub offline: bool,
+    pub purpose: Purpose,
     pub options: Options,
     pub observer: Option<Observer>,
 }
@@ -49,6 +51,7 @@ impl Renderer {
             Cache::off()
         });
         let world = Arc::new(Surroundings {
+            sources: Sources::open(&project, &setup)?,
             project,
             cache,
             cache_mode: setup.cache,
@@ -102,6 +105,7 @@ impl Renderer {
             outcome => outcome,
         };
         self.world.cache.save();
+        self.world.sources.save();
         outcome
     }
 

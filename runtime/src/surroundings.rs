@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nyl_cache::{Digest, Record, Records};
 use nyl_compiler::source::SourceRequest;
 use nyl_compiler::world::{Bytes, Entry, Event, Files, HelmArguments, Layer, Miss, Seen};
-use nyl_compiler::{Diagnostic, World, codes};
+use nyl_compiler::{Diagnostic, World};
 use nyl_yaml::Value;
 
 use crate::cache::{Cache, CacheMode};
 use crate::helm::Helm;
 use crate::project::Project;
+use crate::sources::Sources;
 use crate::statistics::Statistics;
 
 const VARIABLE_PREFIX: &str = "NYL_";
@@ -22,6 +23,7 @@ pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 pub struct Surroundings {
     pub project: Project,
     pub cache: Cache,
+    pub sources: Sources,
     pub(crate) cache_mode: CacheMode,
     pub(crate) helm: Helm,
     pub(crate) statistics: Mutex<Statistics>,
@@ -32,6 +34,7 @@ impl Surroundings {
     /// Removes the temporary files, as dropping this would.
     pub fn clean_up(&self) {
         self.helm.clean_up();
+        self.sources.clean_up();
     }
 
     fn log(&self, event: &Event) {
@@ -80,15 +83,19 @@ impl World for Surroundings {
     }
 
     fn secrets(&self) -> Result<Arc<Value>, Diagnostic> {
-        Err(Diagnostic::error(codes::USAGE, "this build has no secret providers"))
+        crate::secrets::read(&self.project.root).map(Arc::new)
     }
 
     fn source(&self, request: &SourceRequest) -> Result<Digest, Diagnostic> {
-        Err(Diagnostic::error(codes::USAGE, format!("this build cannot fetch {request}")))
+        self.sources.digest(request)
     }
 
     fn source_files(&self, request: &SourceRequest, _: Digest) -> Result<Arc<Files>, Diagnostic> {
-        Err(Diagnostic::error(codes::USAGE, format!("this build cannot fetch {request}")))
+        self.sources.files(request)
+    }
+
+    fn prefetch(&self, requests: &[Arc<SourceRequest>]) {
+        self.sources.prefetch(requests);
     }
 
     fn helm_version(&self) -> Result<String, Diagnostic> {

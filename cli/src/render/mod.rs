@@ -33,7 +33,7 @@ impl Rendering {
             (_, true) => CacheMode::Refresh,
             _ => CacheMode::Use,
         };
-        Setup { build: env!("NYL_BUILD"), cache, offline: self.offline, options, observer: None }
+        Setup { build: env!("NYL_BUILD"), cache, offline: self.offline, options, ..Setup::default() }
     }
 }
 

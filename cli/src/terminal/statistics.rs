@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use nyl_runtime::Renderer;
+use nyl_runtime::sources::{self, Operation, Subject};
 use nyl_runtime::statistics::Work;
 
 use super::{BOLD, BUSY, GOOD, say};
@@ -24,9 +25,36 @@ pub fn show_statistics(renderer: &Renderer) {
             ("Helm renders", work(statistics.helm(), "rendered")),
         ],
     );
-    if !cache.is_empty() {
-        say(&format!("{BOLD}Render statistics{BOLD:#}\n{cache}"));
+    let sections = cache + &section("Sources", source_rows(&renderer.world.sources.take_statistics()));
+    if !sections.is_empty() {
+        say(&format!("{BOLD}Render statistics{BOLD:#}\n{sections}"));
     }
+}
+
+fn source_rows(statistics: &sources::Statistics) -> Vec<Row> {
+    let subjects = [
+        ("Remote manifests", Subject::Manifests, "downloaded"),
+        ("Helm charts", Subject::Charts, "pulled"),
+        ("Git repositories", Subject::GitRepositories, "cloned"),
+        ("Git worktrees", Subject::GitWorktrees, "created"),
+    ];
+    let counted = subjects.map(|(label, subject, fetched)| {
+        let count = |operation| statistics.counts.get(&(subject, operation)).copied().unwrap_or(0);
+        let refs = count(Operation::RefRefreshed);
+        let counts = [
+            (count(Operation::Fetched), fetched, BUSY),
+            (count(Operation::Imported), "imported", BUSY),
+            (count(Operation::Reused), "reused", GOOD),
+            (count(Operation::Vendored), "vendored", GOOD),
+            (refs, if refs == 1 { "ref refreshed" } else { "refs refreshed" }, BUSY),
+        ];
+        (label, parts(counts))
+    });
+    let moving = statistics.moving.iter().map(|sources::Moving { request, reason, resolved, remembered }| {
+        let when = if *remembered { ", as last resolved" } else { "" };
+        ("Not stable", vec![format!("{request} → {resolved} ({reason}{when})")])
+    });
+    counted.into_iter().chain(moving).collect()
 }
 
 fn work(work: Work, computed: &str) -> Vec<String> {

@@ -7,3 +7,4 @@ mod cluster;
 mod compile;
 #[allow(dead_code)]
 mod sandbox;
+mod sources;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use nyl_cache::Digest;
 
 use super::Chart;
-use crate::place::below;
+use super::dependencies::{self, Missing, Origin};
+use crate::place::{Place, below};
 use crate::query::{Cx, Db, Outcome, Scope, Traced, world};
+use crate::source::SourceRequest;
 use crate::world::{Files, MAX_CHART_BYTES};
 use crate::{Diagnostic, codes, files};
 
@@ -19,7 +21,67 @@ pub(crate) struct Loaded {
 
 #[salsa::tracked]
 pub(crate) fn load(db: &dyn Db, chart: Chart, _: ()) -> Traced<Outcome<Loaded>> {
-    Cx::run(db, Scope::default(), |cx| Ok(own_files(cx, &chart)?))
+    Cx::run(db, Scope::default(), |cx| complete(cx, &chart, 0))
+}
+
+/// With the dependencies that its folder lacks. A remote chart comes with its own.
+fn complete(cx: &mut Cx<'_>, chart: &Chart, depth: usize) -> Outcome<Loaded> {
+    let own = own_files(cx, chart)?;
+    let Chart::Folder(place) = chart else { return Ok(own) };
+    let declared = |problem: Diagnostic| problem.note(format!("among the dependencies of the chart {place}"));
+    let missing = dependencies::missing(&own.files, depth).map_err(declared)?;
+    if missing.is_empty() {
+        return Ok(own);
+    }
+    world(cx.db).prefetch(&missing.iter().filter_map(Missing::request).collect::<Vec<_>>());
+    let (mut files, mut digests, mut problems) = (Files::clone(&own.files), vec![own.digest], Vec::new());
+    for dependency in &missing {
+        let found = dependency_of(cx, place, dependency).map_err(|problem| declared(problem).into());
+        match found.and_then(|chart| complete(cx, &chart, depth + 1)) {
+            Ok(loaded) => {
+                digests.push(loaded.digest);
+                problems.extend(dependency.place(&loaded.files, &mut files).map_err(declared).err());
+            }
+            // Every source is asked for, so that all are reported; going on round a circle would never end.
+            Err(more) if dependency.request().is_some() => problems.extend(more.into_iter().map(declared)),
+            Err(more) => return Err([problems, more].concat()),
+        }
+    }
+    if problems.is_empty() {
+        Ok(Loaded { digest: Digest::of_value(&digests), files: Arc::new(files) })
+    } else {
+        Err(problems)
+    }
+}
+
+fn dependency_of(cx: &mut Cx<'_>, parent: &Place, dependency: &Missing) -> Result<Chart, Diagnostic> {
+    let place = match &dependency.origin {
+        Origin::Remote(request) => return Ok(Chart::Remote(Arc::new(request.clone()))),
+        Origin::Folder(path) => parent.join(path),
+    };
+    if place.source.is_some() && place.leaves_root() {
+        return Err(Diagnostic::error(codes::OUTSIDE_SOURCE, format!("a remote group cannot use the chart {place}")));
+    }
+    match cx.file(&place.join("Chart.yaml"))? {
+        Some(_) => Ok(Chart::Folder(place)),
+        None => Err(Diagnostic::error(codes::CHART_DEPENDENCY, format!("there is no chart at {place}"))),
+    }
+}
+
+impl Chart {
+    /// The sources that loading it will ask for, as far as that is cheap to tell.
+    pub(crate) fn sources(&self, db: &dyn Db) -> Vec<Arc<SourceRequest>> {
+        let place = match self {
+            Self::Remote(request) => return vec![request.clone()],
+            Self::Folder(place) => place,
+        };
+        if !matches!(files::listing(db, place.join("charts"), ()), Ok(None)) {
+            return Vec::new();
+        }
+        let read = |name: &str| Some((name.into(), files::bytes(db, &place.join(name)).ok()??.clone()));
+        let declaring = dependencies::FILES.into_iter().flatten().filter_map(read).collect();
+        dependencies::missing(&declaring, 0).iter().flatten().filter_map(Missing::request).collect()
+    }
 }
 
 fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {

@@ -1,7 +1,9 @@
 //! What a chart prints for some arguments. That query knows no target or Release, so all who ask the same share it.
 
+pub mod dependencies;
 mod load;
 mod locate;
+pub mod version;
 
 use std::fmt;
 use std::sync::Arc;

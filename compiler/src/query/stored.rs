@@ -86,7 +86,17 @@ impl Shelf {
     fn check<T: Stored>(&self, db: &dyn Db, record: &Record) -> Result<Traced<T>, Miss> {
         let facts = record.facts::<Fact>().ok_or(Miss::Damaged)?;
         // In order and no further than the first change: a later fact may be one that is no longer worth asking.
-        if let Some((fact, _)) = facts.iter().find(|(fact, answer)| fact.answer(db, &self.scope) != *answer) {
+        // Sources come last, so that those that need a server can be asked together.
+        let changed = |(fact, answer): &&(Fact, Digest)| fact.answer(db, &self.scope) != *answer;
+        let source =
+            |(fact, _): &(Fact, Digest)| if let Fact::Source(request) = fact { Some(request.clone()) } else { None };
+        let changed_source = || {
+            world(db).prefetch(&facts.iter().filter_map(source).collect::<Vec<_>>());
+            facts.iter().filter(|fact| source(fact).is_some()).find(changed)
+        };
+        if let Some((fact, _)) =
+            facts.iter().filter(|fact| source(fact).is_none()).find(changed).or_else(changed_source)
+        {
             return Err(Miss::Changed(fact.to_string()));
         }
         let value: T = record.value().ok_or(Miss::Damaged)?;

@@ -224,6 +224,20 @@ impl Cx<'_> {
         if problems.is_empty() { Ok(resolved) } else { Err(problems) }
     }
 
+    pub(crate) fn input_source(&mut self, from: &FromGit) -> Outcome<SourceRequest> {
+        let repository = self.repository(from.repository.as_ref(), from.repository_ref.as_ref())?;
+        let repository =
+            repository.filter(|_| from.repository.is_none() || from.repository_ref.is_none()).ok_or_else(|| {
+                Diagnostic::error(codes::INPUT, "`fromGit` needs exactly one of `repository` and `repositoryRef`")
+            })?;
+        Ok(SourceRequest::GitFile {
+            repository: repository.repo_url.to_string(),
+            revision: from.revision.clone(),
+            commit: from.commit.to_string(),
+            path: from.path.to_string(),
+        })
+    }
+
     /// `None` leaves it to the default.
     fn bound(&mut self, binding: &Binding, read: &mut Vec<(Place, Sha256)>) -> Outcome<Option<Value>> {
         let refuse = |message: String| Err(Diagnostic::error(codes::INPUT, message).into());
@@ -239,18 +253,7 @@ impl Cx<'_> {
                 pick(&Text::new(&file, files::decode(&file, bytes)?), pointer).map(Some)
             }
             Binding::FromGit(from) => {
-                let repository = self.repository(from.repository.as_ref(), from.repository_ref.as_ref())?;
-                let Some(repository) =
-                    repository.filter(|_| from.repository.is_none() || from.repository_ref.is_none())
-                else {
-                    return refuse("`fromGit` needs exactly one of `repository` and `repositoryRef`".into());
-                };
-                let request = Arc::new(SourceRequest::GitFile {
-                    repository: repository.repo_url.to_string(),
-                    revision: from.revision.clone(),
-                    commit: from.commit.to_string(),
-                    path: from.path.to_string(),
-                });
+                let request = Arc::new(self.input_source(from)?);
                 pick(&Text::new(&request, self.source_text(&request)?), &from.pointer).map(Some)
             }
             Binding::FromPublication(_) => refuse("`fromPublication` cannot be read by this command".into()),

@@ -22,7 +22,7 @@ pub use object::{Identity, Packed, kind_matches};
 pub(crate) use object::{pack, provenance};
 pub use spec::*;
 
-use crate::chart::{Call, Chart};
+use crate::chart::Call;
 use crate::control::DeploymentTarget;
 use crate::diagnostic::Span;
 use crate::place::Place;
@@ -129,13 +129,11 @@ pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
     if recall(db, scope.clone(), entry.clone()).is_some() || expansion.max_depth == Some(0) {
         return forecast;
     }
-    let Ok(manifests) = &read_manifests(db, scope.clone(), entry.clone()).value else { return forecast };
+    let Ok(manifests) = cx.take(read_manifests(db, scope.clone(), entry.clone())) else { return forecast };
     for (_, (_, document)) in expand::wanted(manifests, expansion) {
         match generator::work(cx, entry, &document.value, &|_| Span::whole_file("")) {
             Ok(Some(Work::Chart { call, .. })) => {
-                if let Chart::Remote(request) = &call.chart {
-                    forecast.sources.push(request.clone());
-                }
+                forecast.sources.extend(call.chart.sources(db));
                 forecast.calls.push(call);
             }
             Ok(Some(Work::Manifests { requests, .. })) => forecast.sources.extend(requests),

@@ -10,8 +10,8 @@ use std::sync::{Arc, PoisonError};
 use minijinja::ErrorKind;
 use nyl_yaml::{Map, Value};
 
-use context::{Context, Found, Path, Reads, SECRET_NAMES, TARGET_NAMES};
-pub(crate) use context::{admitted, look_up};
+use context::{Context, Path, Reads, SECRET_NAMES, TARGET_NAMES};
+pub(crate) use context::{Found, admitted, look_up};
 pub(crate) use tags::{MASK, defer, from_dollar_form, mask};
 
 use crate::diagnostic::{Span, nearest};

@@ -1,6 +1,6 @@
 //! A target's groups, and the Release files in each.
 
-use crate::control::{ApplicationGroup, Control, RendererMode, Role, refuse};
+use crate::control::{ApplicationGroup, Control, GroupSource, RendererMode, Role, refuse};
 use crate::document::steps;
 use crate::place::Place;
 use crate::query::{Cx, Db, Outcome, Scope, Traced, gather};
@@ -67,19 +67,27 @@ pub(crate) fn default_source_folder(group: &str, declared_in: &Place) -> String 
     }
 }
 
+impl Cx<'_> {
+    /// `None` for a group of the project itself.
+    pub(crate) fn group_source(&mut self, source: &GroupSource) -> Outcome<Option<SourceRequest>> {
+        let repository = self.repository(source.repository.as_ref(), source.repository_ref.as_ref())?;
+        let locked = repository.zip(source.revision.clone()).zip(source.commit.as_ref());
+        Ok(locked.map(|((repository, revision), commit)| SourceRequest::GitTree {
+            repository: repository.repo_url.to_string(),
+            revision,
+            commit: commit.to_string(),
+        }))
+    }
+}
+
 fn group(cx: &mut Cx<'_>, name: &str, reach: Reach, problems: &mut Diagnostics) -> Outcome<Option<Group>> {
     let control = cx.control::<ApplicationGroup>(name)?;
     let source = &control.spec.source;
-    let repository = cx.repository(source.repository.as_ref(), source.repository_ref.as_ref())?;
-    let root = match (repository, &source.revision, &source.commit) {
+    let root = match cx.group_source(source)? {
         _ if !control.spec.enabled => return Ok(None),
-        (Some(_), ..) if reach == Reach::Local => return Ok(None),
-        (Some(repository), Some(revision), Some(commit)) => Place::remote(SourceRequest::GitTree {
-            repository: repository.repo_url.to_string(),
-            revision: revision.clone(),
-            commit: commit.to_string(),
-        }),
-        _ => Place::default(),
+        Some(_) if reach == Reach::Local => return Ok(None),
+        Some(request) => Place::remote(request),
+        None => Place::default(),
     };
     let home = match source.renderer_config.mode {
         RendererMode::Central => Place::default(),

@@ -20,9 +20,9 @@ mod values;
 
 pub use archive::unpack;
 pub use capabilities::HelmBuild;
-pub use load::{Chart, Files};
+pub use load::{Chart, Files, without_ignored};
 pub use nyl_go_template::{Error, ErrorKind, Frame};
-pub use nyl_helm_functions::{Origin, Site};
+pub use nyl_helm_functions::{Origin, Site, semver};
 pub use output::{Manifest, Object};
 pub use render::{Influence, Rendered, Request};
 pub use values::read_values;

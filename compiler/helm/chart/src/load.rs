@@ -44,17 +44,22 @@ impl TemplateFile {
     }
 }
 
+/// What its `.helmignore` leaves of a chart's folder.
+pub fn without_ignored(files: &Files) -> Result<Files> {
+    let rules = Rules::parse(&files.get(".helmignore").map(without_mark).unwrap_or_default())?;
+    let mut ignored_folders = BTreeMap::new();
+    let kept = files.iter().filter(|(path, _)| {
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
+        !folders.any(|folder| *ignored_folders.entry(folder).or_insert_with(|| rules.ignore(folder, true)))
+            && !rules.ignore(path, false)
+    });
+    Ok(kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect())
+}
+
 impl Chart {
     /// Loads a chart's folder, leaving out what its `.helmignore` names.
     pub fn load(files: &Files) -> Result<Self> {
-        let rules = Rules::parse(&files.get(".helmignore").map(without_mark).unwrap_or_default())?;
-        let mut ignored_folders = BTreeMap::new();
-        let kept = files.iter().filter(|(path, _)| {
-            let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
-            !folders.any(|folder| *ignored_folders.entry(folder).or_insert_with(|| rules.ignore(folder, true)))
-                && !rules.ignore(path, false)
-        });
-        Self::top(kept.map(|(path, bytes)| (path.clone(), bytes.clone())).collect(), MAX_UNPACKED)
+        Self::top(without_ignored(files)?, MAX_UNPACKED)
     }
 
     /// Loads a packaged chart. Its `.helmignore` was applied when it was packed.

@@ -109,7 +109,7 @@ impl<'t> Version<'t> {
         format!("{major}.{minor}.{patch}{}{}", suffix("-", self.prerelease), suffix("+", self.metadata))
     }
 
-    fn compare(&self, other: &Version<'_>) -> Ordering {
+    pub fn compare(&self, other: &Version<'_>) -> Ordering {
         self.numbers.cmp(&other.numbers).then_with(|| compare_prereleases(self.prerelease, other.prerelease))
     }
 }

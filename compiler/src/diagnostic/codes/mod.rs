@@ -24,11 +24,13 @@ macro_rules! subjects {
 mod cluster;
 mod project;
 mod release;
+mod sources;
 mod tree;
 
 subjects! {
     project: "Reading a project",
     release: "Rendering a Release",
+    sources: "Remote sources, vendoring and secrets",
     tree: "Assembling and writing a tree",
     cluster: "Validating objects, and using a live cluster",
 }

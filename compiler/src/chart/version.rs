@@ -1,0 +1,15 @@
+//! Chart versions and ranges, in Helm's dialect.
+
+pub use nyl_helm::semver::{Range, Version};
+
+/// Whether it names one version. `1.2` does not: Helm reads it as `1.2.x`.
+pub fn is_exact(version: &str) -> bool {
+    let numbers = version.split(['-', '+']).next().unwrap_or(version);
+    Version::parse(version).is_some() && numbers.split('.').count() == 3
+}
+
+/// An empty range admits everything.
+pub fn admits(range: &str, version: &str) -> bool {
+    let parsed = Range::parse(range).zip(Version::parse(version));
+    range.is_empty() || range == version || parsed.is_some_and(|(range, version)| range.contains(&version))
+}

@@ -1,0 +1,105 @@
+//! The exact source cache: the original bytes of each download, and what each coordinate last stood for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use nyl_cache::{Digest, FileMemo, Sha256, Stamp, Store};
+use nyl_compiler::source::SourceRequest;
+use nyl_compiler::world::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::statistics::Unstable;
+
+/// What a coordinate stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution {
+    pub sha256: Sha256,
+    /// The exact version or the commit.
+    pub resolved: Option<String>,
+    pub unstable: Option<Unstable>,
+    blob: Digest,
+}
+
+impl Resolution {
+    pub fn new(bytes: &[u8], resolved: Option<String>) -> Self {
+        Self { sha256: Sha256::of(bytes), resolved, unstable: None, blob: Digest::of(bytes) }
+    }
+}
+
+/// It is opened on first use, so a project without remote sources has none. A failure to write it loses only time.
+pub struct Cache {
+    root: Option<PathBuf>,
+    opened: OnceLock<Option<(Store, FileMemo)>>,
+}
+
+impl Cache {
+    /// Without a root it holds nothing.
+    pub fn new(cache_root: Option<&Path>) -> Self {
+        Self { root: cache_root.map(|root| root.join("sources/v1")), opened: OnceLock::new() }
+    }
+
+    fn open(&self) -> Option<&(Store, FileMemo)> {
+        let open = || {
+            let root = self.root.as_ref()?;
+            let store = crate::cache::ignore(root).and_then(|()| Store::open(root)).inspect_err(lost).ok()?;
+            let memo = FileMemo::load(&store, "artifacts");
+            Some((store, memo))
+        };
+        self.opened.get_or_init(open).as_ref()
+    }
+
+    /// Where fetched repositories are kept.
+    pub fn git_folder(&self) -> Option<PathBuf> {
+        self.open().and(self.root.as_ref()).map(|root| root.join("git"))
+    }
+
+    /// A file's digest, read only if the file has changed since a run last read it.
+    pub fn sha256(&self, path: &Path) -> std::io::Result<Sha256> {
+        let compute = || Ok(Sha256::of(&fs::read(path)?).0);
+        match self.open() {
+            Some((_, memo)) => memo.digest(Stamp::of(&fs::metadata(path)?), compute).map(Sha256),
+            None => compute().map(Sha256),
+        }
+    }
+
+    /// The last resolution of a coordinate, if its bytes are here and intact.
+    pub fn get(&self, request: &SourceRequest) -> Option<Resolution> {
+        let found: Resolution =
+            serde_json::from_slice(&self.open().and_then(|(store, _)| store.read(&name(store, request)))?).ok()?;
+        let intact = self.sha256(&self.root.as_ref()?.join(format!("blobs/{}", found.blob))).ok() == Some(found.sha256);
+        if !intact {
+            tracing::debug!("the cached copy of {request} is damaged");
+        }
+        intact.then_some(found)
+    }
+
+    pub fn bytes(&self, resolution: &Resolution) -> Option<Bytes> {
+        self.open()?.0.blob(resolution.blob).map(Bytes::from)
+    }
+
+    /// `bytes` are left out where they came from this cache.
+    pub fn put(&self, request: &SourceRequest, resolution: &Resolution, bytes: Option<&[u8]>) {
+        let Some((store, _)) = self.open() else { return };
+        let write = || {
+            bytes.map_or(Ok(()), |bytes| store.put_blob(resolution.blob, bytes))?;
+            store.write(&name(store, request), &serde_json::to_vec(resolution)?)
+        };
+        tracing::debug!("storing the source {request}");
+        let _ = write().inspect_err(lost);
+    }
+
+    pub fn save(&self) {
+        if let Some(Some((store, memo))) = self.opened.get() {
+            let _ = memo.save(store).inspect_err(lost);
+        }
+    }
+}
+
+fn name(store: &Store, request: &SourceRequest) -> String {
+    format!("requests/{}", store.fingerprint(Digest::of_value(request)))
+}
+
+fn lost(error: &std::io::Error) {
+    tracing::debug!("cannot write the source cache: {error}");
+}

@@ -1,0 +1,45 @@
+//! From an artifact's bytes to the files that the compiler reads.
+
+use nyl_compiler::source::SourceRequest;
+use nyl_compiler::world::{Bytes, Files, MAX_CHART_BYTES};
+use nyl_compiler::{Diagnostic, codes};
+
+use super::archive;
+
+pub const MAX_MANIFEST_BYTES: u64 = 30 << 20;
+
+pub fn files(request: &SourceRequest, artifact: Bytes) -> Result<Files, Diagnostic> {
+    match request {
+        SourceRequest::Manifest { .. } if artifact.len() as u64 > MAX_MANIFEST_BYTES => {
+            Err(Diagnostic::error(codes::LIMIT, "it is larger than the limit of 30 MiB"))
+        }
+        SourceRequest::Manifest { .. } | SourceRequest::GitFile { .. } => Ok(Files::from([("file".into(), artifact)])),
+        SourceRequest::Chart { .. } => packaged_chart(&artifact),
+        SourceRequest::GitChart { .. } => archive::unpack_snapshot(&artifact, MAX_CHART_BYTES),
+        SourceRequest::GitTree { .. } => archive::unpack_snapshot(&artifact, archive::MAX_TREE_BYTES),
+    }
+}
+
+fn packaged_chart(artifact: &[u8]) -> Result<Files, Diagnostic> {
+    let mut files = archive::unpack_chart(artifact)?;
+    // Helm never applies `.helmignore` to a package, but these files will be loaded as a folder. The rules could reach
+    // subcharts that were archives when the chart was packaged.
+    if !nyl_compiler::chart::dependencies::without_ignored(&files).is_ok_and(|kept| kept.len() == files.len()) {
+        files.remove(".helmignore");
+    }
+    Ok(files)
+}
+
+/// A login page or a repository's web view would otherwise be cached as the manifest.
+pub fn refuse_web_page(bytes: &[u8]) -> Result<(), Diagnostic> {
+    let start = bytes.trim_ascii_start();
+    let opens_with = |tag: &&str| start.get(..tag.len()).is_some_and(|head| head.eq_ignore_ascii_case(tag.as_bytes()));
+    if ["<!doctype html", "<html"].iter().any(opens_with) {
+        return Err(Diagnostic::error(codes::SOURCE_CONTENT, "it is a web page, not YAML"));
+    }
+    Ok(())
+}
+
+pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
+    bytes.len() < 1024 && bytes.starts_with(b"version https://git-lfs.github.com/spec/")
+}

@@ -1,0 +1,106 @@
+//! Helm repositories: an `index.yaml`, and the archives that it names.
+
+use std::collections::HashMap;
+
+use nyl_cache::Sha256;
+use nyl_compiler::diagnostic::suggestion;
+use nyl_compiler::world::MAX_CHART_BYTES;
+use nyl_compiler::{Diagnostic, codes};
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::credentials::HelmRepository;
+use super::http::{self, Http};
+use super::version;
+
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+
+pub struct Repository {
+    /// Ends in a slash, so that relative URLs resolve below it.
+    base: Url,
+    settings: HelmRepository,
+    charts: HashMap<String, Vec<Listed>>,
+}
+
+#[derive(Deserialize)]
+struct Index {
+    entries: HashMap<String, Option<Vec<Option<Listed>>>>,
+}
+
+/// One version of one chart.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Listed {
+    pub version: String,
+    urls: Option<Vec<String>>,
+    digest: Option<String>,
+}
+
+impl Listed {
+    pub fn sha256(&self) -> Option<Sha256> {
+        self.digest.as_ref()?.trim_start_matches("sha256:").parse().ok()
+    }
+
+    /// Where the index points into a registry: the chart's address there, and its tag.
+    pub fn in_registry(&self) -> Option<(&str, &str)> {
+        let url = self.urls.as_ref()?.first().filter(|url| url.starts_with("oci://"))?;
+        Some(url.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((url, &self.version)))
+    }
+}
+
+impl Repository {
+    pub fn open(http: &Http, address: &str) -> Result<Self, Diagnostic> {
+        let mut base = http::address(address, &["https", "http"])?;
+        base.set_path(&format!("{}/", base.path().trim_end_matches('/')));
+        let settings = HelmRepository::at(address)?;
+        let mut url = base.clone();
+        url.set_path(&format!("{}index.yaml", base.path()));
+        let bytes = http.download(&url, &settings.access(), MAX_INDEX_BYTES)?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        // `helm repo index --json` writes JSON under the same name, and that parser is far quicker.
+        let index =
+            serde_json::from_slice::<Index>(bytes).or_else(|_| serde_yaml::from_slice(bytes)).map_err(|error| {
+                let line = error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default();
+                Diagnostic::error(codes::SOURCE_CONTENT, format!("{} is not a Helm index{line}", http::shown(&url)))
+            })?;
+        let charts = index.entries.into_iter().map(|(name, all)| (name, all.into_iter().flatten().flatten().collect()));
+        Ok(Self { base, settings, charts: charts.collect() })
+    }
+
+    pub fn find(&self, name: &str, wanted: Option<&str>) -> Result<&Listed, Diagnostic> {
+        let versions = self.charts.get(name).ok_or_else(|| {
+            let mut names: Vec<_> = self.charts.keys().map(String::as_str).collect();
+            names.sort_unstable();
+            Diagnostic::error(codes::SOURCE_NOT_FOUND, format!("the repository's index has no chart `{name}`"))
+                .fix(suggestion(name, names))
+        })?;
+        version::choose(versions, |listed| &listed.version, wanted)
+    }
+
+    pub fn download(&self, http: &Http, listed: &Listed) -> Result<Vec<u8>, Diagnostic> {
+        let named = listed.urls.iter().flatten().next();
+        let mut url = named.and_then(|url| self.base.join(url).ok()).ok_or_else(|| {
+            Diagnostic::error(codes::SOURCE_CONTENT, format!("the index has no usable URL for {}", listed.version))
+        })?;
+        let at_home = url.origin() == self.base.origin();
+        if at_home && url.query().is_none() {
+            url.set_query(self.base.query());
+        }
+        let access = self.settings.access();
+        let access = if at_home || self.settings.pass_credentials { access } else { access.elsewhere() };
+        let bytes = http.download(&url, &access, MAX_CHART_BYTES)?;
+        match listed.sha256() {
+            Some(stated) => verified(bytes, stated, &url, "the index"),
+            None => Ok(bytes),
+        }
+    }
+}
+
+pub fn verified(bytes: Vec<u8>, stated: Sha256, url: &Url, by: &str) -> Result<Vec<u8>, Diagnostic> {
+    let actual = Sha256::of(&bytes);
+    if actual == stated {
+        return Ok(bytes);
+    }
+    let message = format!("{} does not have the digest that {by} states", http::shown(url));
+    Err(Diagnostic::error(codes::SOURCE_DIGEST, message).note(format!("stated sha256:{stated}, got sha256:{actual}")))
+}
