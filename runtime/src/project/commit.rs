@@ -5,6 +5,7 @@ use nyl_compiler::place::{Place, below};
 use nyl_compiler::world::{Bytes, Entry, EntryKind, Seen};
 use nyl_compiler::{Diagnostic, codes};
 
+use super::smudge::Smudge;
 use super::{Allowance, ProjectFiles, is_housekeeping, require_within};
 use crate::git::{Mode, Oid, Repository, TreeEntry};
 
@@ -15,14 +16,16 @@ pub(super) struct CommitFiles {
     repository: Repository,
     commit: Oid,
     project: Place,
+    smudge: Smudge,
 }
 
 impl CommitFiles {
-    pub(super) fn new(repository: Repository, commit: Oid, project: &str) -> Self {
-        Self { repository, commit, project: Place::local(project) }
+    pub(super) fn new(repository: &Repository, checkout: Option<&Repository>, commit: Oid, project: &str) -> Self {
+        let smudge = Smudge::new(repository.clone(), checkout.unwrap_or(repository).clone(), commit);
+        Self { repository: repository.clone(), commit, project: Place::local(project), smudge }
     }
 
-    /// What a path leads to, through any links.
+    /// What a path leads to, through any links, with its path from the root of the repository.
     fn follow(&self, path: &str) -> Seen<TreeEntry> {
         let refuse = |why: &str| {
             Diagnostic::error(
@@ -54,19 +57,22 @@ impl CommitFiles {
                     Some(entry) => entry,
                 };
             }
-            return Ok(Some(found));
+            return Ok(Some(TreeEntry { path: place.path.to_string(), ..found }));
         }
         Err(refuse("its links go in a circle"))
     }
 
-    fn entries(&self, folder: &str) -> Seen<Vec<TreeEntry>> {
-        let folder = self.follow(folder)?.filter(|entry| entry.mode == Mode::Folder);
-        folder.map(|folder| self.repository.listing(folder.id)).transpose()
+    fn folder(&self, path: &str) -> Seen<TreeEntry> {
+        Ok(self.follow(path)?.filter(|entry| entry.mode == Mode::Folder))
     }
 
-    fn content(&self, path: &str, blob: Oid, limit: u64) -> Result<Bytes, Diagnostic> {
-        require_within(limit, path, self.repository.size(blob)?)?;
-        Ok(self.repository.blob(blob)?.into())
+    fn entries(&self, folder: &str) -> Seen<Vec<TreeEntry>> {
+        self.folder(folder)?.map(|folder| self.repository.listing(folder.id)).transpose()
+    }
+
+    fn content(&self, path: &str, file: &TreeEntry, limit: u64) -> Result<Bytes, Diagnostic> {
+        require_within(limit, path, self.repository.size(file.id)?)?;
+        Ok(self.smudge.apply(&file.path, self.repository.blob(file.id)?, limit)?.into())
     }
 
     fn walk(
@@ -76,12 +82,15 @@ impl CommitFiles {
         allowance: &mut Allowance<'_>,
         found: &mut Vec<(String, Digest)>,
     ) -> Result<(), Diagnostic> {
-        for entry in self.entries(&below(chart, folder))?.into_iter().flatten() {
+        let Some(home) = self.folder(&below(chart, folder))? else { return Ok(()) };
+        for entry in self.repository.listing(home.id)? {
             let name = below(folder, &entry.path);
             let path = below(chart, &name);
             let skipped = is_housekeeping(&entry.path);
-            let entry =
-                if matches!(entry.mode, Mode::Link | Mode::Submodule) { self.follow(&path)? } else { Some(entry) };
+            let entry = match entry.mode {
+                Mode::Link | Mode::Submodule => self.follow(&path)?,
+                _ => Some(TreeEntry { path: below(&home.path, &entry.path), ..entry }),
+            };
             match entry.filter(|_| !skipped) {
                 None => {}
                 Some(TreeEntry { mode: Mode::Folder, .. }) => {
@@ -89,7 +98,7 @@ impl CommitFiles {
                     self.walk(chart, &name, allowance, found)?;
                 }
                 Some(file) => {
-                    let bytes = self.content(&path, file.id, nyl_compiler::world::MAX_CHART_BYTES)?;
+                    let bytes = self.content(&path, &file, nyl_compiler::world::MAX_CHART_BYTES)?;
                     allowance.spend(bytes.len() as u64)?;
                     found.push((name, Digest::of(&bytes)));
                 }
@@ -105,7 +114,7 @@ impl ProjectFiles for CommitFiles {
             Some(TreeEntry { mode: Mode::Folder, .. }) => {
                 Err(Diagnostic::error(codes::IO, format!("{path} is not a file")))
             }
-            found => found.map(|file| self.content(path, file.id, limit)).transpose(),
+            found => found.map(|file| self.content(path, &file, limit)).transpose(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod commit;
+mod smudge;
 mod state;
 
 pub(crate) use state::without_links;
@@ -63,7 +64,8 @@ impl Project {
 
     /// This project as a commit of `repository` has it, read without a checkout.
     pub fn at_commit(&self, repository: &Repository, commit: Oid) -> Self {
-        let files = Arc::new(commit::CommitFiles::new(repository.clone(), commit, &self.folder_in_repository()));
+        let folder = self.folder_in_repository();
+        let files = Arc::new(commit::CommitFiles::new(repository, self.repository.as_ref(), commit, &folder));
         Self { commit: Some(commit), files, ..self.clone() }
     }
 
@@ -92,7 +94,7 @@ pub fn io_problem(action: &str, name: impl Display) -> impl FnOnce(io::Error) ->
     move |error| Diagnostic::error(codes::IO, format!("cannot {action} {name}: {error}"))
 }
 
-fn require_within(limit: u64, path: &str, size: u64) -> Result<(), Diagnostic> {
+pub(crate) fn require_within(limit: u64, path: &str, size: u64) -> Result<(), Diagnostic> {
     if size > limit {
         return Err(Diagnostic::error(codes::LIMIT, format!("{path} is larger than the limit of {} MiB", limit >> 20)));
     }

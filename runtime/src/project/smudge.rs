@@ -1,0 +1,119 @@
+//! What Git does to a blob on its way into a checkout: line endings, encodings, filters, and Git LFS.
+
+use std::error::Error;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use gix::filter::plumbing::Pipeline;
+use gix::filter::plumbing::driver::apply::Delay;
+use gix::filter::plumbing::pipeline::convert::to_worktree;
+use gix::worktree::stack::state::attributes::Source;
+use nyl_cache::Sha256;
+use nyl_compiler::{Diagnostic, codes};
+
+use super::require_within;
+use crate::git::{Oid, Repository};
+use crate::sources::is_lfs_pointer;
+
+pub(super) struct Smudge {
+    repository: Repository,
+    /// Its configuration and its LFS store apply, also to a commit that was fetched into another repository.
+    checkout: Repository,
+    commit: Oid,
+    rules: Mutex<Option<Rules>>,
+}
+
+struct Rules {
+    /// From the commit's own `.gitattributes` files.
+    attributes: gix::worktree::Stack,
+    pipeline: Pipeline,
+}
+
+impl Smudge {
+    pub(super) fn new(repository: Repository, checkout: Repository, commit: Oid) -> Self {
+        Self { repository, checkout, commit, rules: Mutex::default() }
+    }
+
+    /// `path` is from the root of the repository.
+    pub(super) fn apply(&self, path: &str, blob: Vec<u8>, limit: u64) -> Result<Vec<u8>, Diagnostic> {
+        let (bytes, is_in_lfs) = self.convert(path, blob).map_err(|error| {
+            Diagnostic::error(codes::GIT, format!("cannot convert {path} as a checkout would: {error}"))
+        })?;
+        if is_in_lfs && is_lfs_pointer(&bytes) { self.resolve(path, bytes, limit) } else { Ok(bytes) }
+    }
+
+    fn rules(&self) -> Result<Rules, Box<dyn Error>> {
+        let (repository, checkout) = (self.repository.gix(), self.checkout.gix());
+        let index = repository.index_from_tree(&repository.find_commit(self.commit)?.tree_id()?)?;
+        let mut options = gix::filter::Pipeline::options(&checkout)?;
+        // Its program would use the network, and need not be installed.
+        options.drivers.retain(|driver| driver.name != "lfs");
+        Ok(Rules {
+            attributes: checkout.attributes_only(&index, Source::IdMapping)?.detach(),
+            pipeline: Pipeline::new(checkout.command_context()?, repository.object_hash(), options),
+        })
+    }
+
+    /// With whether the path is assigned to Git LFS.
+    fn convert(&self, path: &str, blob: Vec<u8>) -> Result<(Vec<u8>, bool), Box<dyn Error>> {
+        let (repository, mut rules) =
+            (self.repository.gix(), self.rules.lock().unwrap_or_else(PoisonError::into_inner));
+        let Rules { attributes, pipeline } = match &mut *rules {
+            Some(rules) => rules,
+            none => none.insert(self.rules()?),
+        };
+        let mut filter = attributes.selected_attribute_matches(["filter"]);
+        let entry = attributes.at_entry(path, None, &repository.objects)?;
+        entry.matching_attributes(&mut filter);
+        let is_in_lfs =
+            filter.iter_selected().any(|found| found.assignment.state.as_bstr().is_some_and(|name| name == "lfs"));
+        let options = to_worktree::Options { can_delay: Delay::Forbid, ..Default::default() };
+        let mut converted = Vec::new();
+        let mut outcome = pipeline.convert_to_worktree(
+            &blob,
+            path.into(),
+            &mut |_, found| _ = entry.matching_attributes(found),
+            options,
+        )?;
+        let is_changed = outcome.is_changed();
+        if is_changed {
+            outcome.read_to_end(&mut converted)?;
+        }
+        drop(outcome);
+        Ok((if is_changed { converted } else { blob }, is_in_lfs))
+    }
+
+    fn resolve(&self, path: &str, pointer: Vec<u8>, limit: u64) -> Result<Vec<u8>, Diagnostic> {
+        let problem = |what: &str| {
+            Diagnostic::error(codes::LFS_OBJECT, format!("{path} is kept in Git LFS, and {what}"))
+                .fix(format!("run `git lfs fetch origin {}`", self.commit))
+        };
+        let text = String::from_utf8_lossy(&pointer);
+        let digest = text.lines().find_map(|line| line.strip_prefix("oid sha256:"));
+        let digest = digest.filter(|hex| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let digest = digest.ok_or_else(|| problem("its pointer cannot be read"))?;
+        let stored = self.store().join(&digest[..2]).join(&digest[2..4]).join(digest);
+        let Ok(file) = stored.metadata() else {
+            // A clone that has left this pointer as it is would do so in any checkout.
+            let own = self.checkout.work_dir().map(|root| root.join(path));
+            let own = own.filter(|own| own.metadata().is_ok_and(|file| file.len() == pointer.len() as u64));
+            let is_left = own.and_then(|own| std::fs::read(own).ok()).is_some_and(|own| own == pointer);
+            return if is_left { Ok(pointer) } else { Err(problem("this clone has not fetched it")) };
+        };
+        require_within(limit, path, file.len())?;
+        let bytes = std::fs::read(&stored).ok().filter(|bytes| Sha256::of(bytes).to_string() == digest);
+        bytes.ok_or_else(|| {
+            problem("this clone's copy is damaged").fix(format!(
+                "delete {}, and run `git lfs fetch origin {}`",
+                stored.display(),
+                self.commit
+            ))
+        })
+    }
+
+    fn store(&self) -> PathBuf {
+        let configured = self.checkout.gix().config_snapshot().string("lfs.storage").map(|path| path.to_string());
+        self.checkout.git_dir().join(configured.as_deref().unwrap_or("lfs")).join("objects")
+    }
+}
