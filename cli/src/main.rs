@@ -1,6 +1,7 @@
 //! The `nyl` program: arguments in, text out.
 
 mod get;
+mod publication;
 mod render;
 mod terminal;
 mod update;
@@ -31,6 +32,10 @@ struct Arguments {
 enum Command {
     /// Render targets into a checkout of their publication branch
     RenderTree(render::tree::Arguments),
+    /// Show how a target's render differs from what is published, or from another commit's
+    DiffTree(publication::diff::Arguments),
+    /// Render targets, and push them to their publication branch
+    PublishTree(publication::publish::Arguments),
     /// Render one file to standard output
     Render(render::file::Arguments),
     /// Check the project, and render every target without writing
@@ -50,6 +55,8 @@ fn main() -> ExitCode {
     terminal::set_up(&arguments.terminal);
     let status = match arguments.command {
         Command::RenderTree(arguments) => render::tree::run(&arguments),
+        Command::DiffTree(arguments) => publication::diff::run(&arguments),
+        Command::PublishTree(arguments) => publication::publish::run(&arguments),
         Command::Render(arguments) => render::file::run(&arguments),
         Command::Validate(arguments) => render::validate::run(&arguments),
         Command::Vendor(arguments) => vendor::run(&arguments),

@@ -11,6 +11,7 @@ use nyl_yaml::Value;
 use serde::{Deserialize, Serialize};
 
 use crate::Diagnostic;
+use crate::control::Published;
 use crate::source::SourceRequest;
 
 /// The most that a chart's files may take together.
@@ -124,6 +125,9 @@ pub trait World: Send + Sync {
 
     /// Says that these sources are about to be asked for, so that they can be fetched together.
     fn prefetch(&self, _requests: &[Arc<SourceRequest>]) {}
+
+    /// A file below a target's prefix, at the head of its publication branch.
+    fn published_file(&self, published: &Published, path: &str) -> Seen<Bytes>;
 
     /// The version of the `helm` program.
     fn helm_version(&self) -> Result<String, Diagnostic>;

@@ -8,6 +8,7 @@ use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Options, Outcome, Rendered
 use crate::cache::{Cache, CacheMode, cache_root, local_folder};
 use crate::output::{self, Permission, Written};
 use crate::project::{Project, without_links};
+use crate::publication::{Branches, Freshness};
 use crate::sources::{Purpose, Sources};
 use crate::statistics::Statistics;
 use crate::surroundings::{Observer, Surroundings};
@@ -35,13 +36,30 @@ pub enum Targets {
 pub struct Renderer {
     pub world: Arc<Surroundings>,
     pub compiler: Compiler,
-    options: Options,
+    setup: Setup,
     /// What there is to say about the set-up itself.
     pub warnings: Diagnostics,
 }
 
 impl Renderer {
     pub fn open(project: Project, setup: Setup) -> Outcome<Self> {
+        let freshness = match setup.purpose {
+            _ if setup.offline => Freshness::Cached,
+            Purpose::CheckVendor => Freshness::CurrentOrCached,
+            _ => Freshness::Current,
+        };
+        let branches = Arc::new(Branches::new(&project, setup.cache, freshness));
+        Self::on(project, setup, branches)
+    }
+
+    /// A renderer for another state of this project. It sees the same publication heads, and its work counts as ours.
+    pub fn beside(&self, project: Project) -> Outcome<Self> {
+        let world = self.world.clone();
+        let observer: Observer = Arc::new(move |event| world.observe(event));
+        Self::on(project, Setup { observer: Some(observer), ..self.setup.clone() }, self.world.branches.clone())
+    }
+
+    fn on(project: Project, setup: Setup, branches: Arc<Branches>) -> Outcome<Self> {
         let mut warnings = Vec::new();
         let cache = Cache::open(&project.root, setup.cache, setup.build).unwrap_or_else(|error| {
             let message =
@@ -53,18 +71,14 @@ impl Renderer {
         let world = Arc::new(Surroundings {
             sources: Sources::open(&project, &setup)?,
             project,
+            branches,
             cache,
             cache_mode: setup.cache,
             helm: Default::default(),
             statistics: Default::default(),
-            observer: setup.observer,
+            observer: setup.observer.clone(),
         });
-        Ok(Self {
-            compiler: Compiler::new(world.clone(), setup.options.clone()),
-            world,
-            options: setup.options,
-            warnings,
-        })
+        Ok(Self { compiler: Compiler::new(world.clone(), setup.options.clone()), world, setup, warnings })
     }
 
     pub fn project(&self) -> &Project {
@@ -98,8 +112,8 @@ impl Renderer {
         let outcome = match work(self) {
             Err(problems) if problems.iter().any(|problem| problem.code == codes::CACHE_DAMAGED) => {
                 self.take_statistics();
-                self.compiler =
-                    Compiler::new(self.world.clone(), Options { verify_packs: true, ..self.options.clone() });
+                self.setup.options.verify_packs = true;
+                self.compiler = Compiler::new(self.world.clone(), self.setup.options.clone());
                 work(self)
             }
             outcome => outcome,

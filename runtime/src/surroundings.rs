@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use nyl_cache::{Digest, Record, Records};
+use nyl_compiler::control::Published;
 use nyl_compiler::source::SourceRequest;
 use nyl_compiler::world::{Bytes, Entry, Event, Files, HelmArguments, Layer, Miss, Seen};
 use nyl_compiler::{Diagnostic, World};
@@ -11,6 +12,7 @@ use nyl_yaml::Value;
 use crate::cache::{Cache, CacheMode};
 use crate::helm::Helm;
 use crate::project::Project;
+use crate::publication::Branches;
 use crate::sources::Sources;
 use crate::statistics::Statistics;
 
@@ -24,6 +26,7 @@ pub struct Surroundings {
     pub project: Project,
     pub cache: Cache,
     pub sources: Sources,
+    pub branches: Arc<Branches>,
     pub(crate) cache_mode: CacheMode,
     pub(crate) helm: Helm,
     pub(crate) statistics: Mutex<Statistics>,
@@ -35,6 +38,12 @@ impl Surroundings {
     pub fn clean_up(&self) {
         self.helm.clean_up();
         self.sources.clean_up();
+        self.branches.clean_up();
+    }
+
+    pub(crate) fn observe(&self, event: &Event) {
+        self.statistics.lock().unwrap_or_else(PoisonError::into_inner).count(event);
+        self.observer.iter().for_each(|observer| observer(event));
     }
 
     fn log(&self, event: &Event) {
@@ -98,6 +107,10 @@ impl World for Surroundings {
         self.sources.prefetch(requests);
     }
 
+    fn published_file(&self, published: &Published, path: &str) -> Seen<Bytes> {
+        self.branches.file(published, path)
+    }
+
     fn helm_version(&self) -> Result<String, Diagnostic> {
         self.helm.version(&self.cache)
     }
@@ -128,7 +141,6 @@ impl World for Surroundings {
 
     fn report(&self, event: Event) {
         self.log(&event);
-        self.statistics.lock().unwrap_or_else(PoisonError::into_inner).count(&event);
-        self.observer.iter().for_each(|observer| observer(&event));
+        self.observe(&event);
     }
 }

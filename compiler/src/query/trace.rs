@@ -47,6 +47,8 @@ pub enum Fact {
     Capabilities,
     /// What the target binds to the inputs of `<group>/<release>`.
     Bindings(Arc<str>),
+    /// A file below the target's prefix on its publication branch.
+    Published(Arc<str>),
     Source(Arc<SourceRequest>),
     HelmVersion,
     /// The options that change what an expansion yields.
@@ -68,6 +70,9 @@ impl Fact {
             Self::Context { path, whole } => keyed(Digest::of_value(template::look_up(db, scope, path, *whole))),
             Self::Capabilities => Digest::of_value(control::capabilities(db, scope.clone(), ())),
             Self::Bindings(key) => keyed(Digest::of_value(release::bindings(db, scope.clone(), key.clone()))),
+            Self::Published(path) => {
+                keyed(files::digest(release::published_file(db, scope.clone(), path.clone()), |file| Digest::of(file)))
+            }
             Self::Source(request) => Digest::of_value(files::source(db, request.clone(), ())),
             Self::HelmVersion => Digest::of_value(chart::helm_version(db)),
             Self::Expansion => Digest::of_value(&options(db).expansion),
@@ -76,7 +81,7 @@ impl Fact {
 
     /// Whether two targets on one Cluster may answer differently.
     pub(crate) fn depends_on_target(&self) -> bool {
-        matches!(self, Self::Context { .. } | Self::Bindings(_) | Self::Groups | Self::Control(..))
+        matches!(self, Self::Context { .. } | Self::Bindings(_) | Self::Published(_) | Self::Groups | Self::Control(..))
     }
 }
 
@@ -92,6 +97,7 @@ impl fmt::Display for Fact {
             Self::Context { path, .. } => write!(f, "the value {}", path.join(".")),
             Self::Capabilities => f.write_str("the Kubernetes capabilities"),
             Self::Bindings(key) => write!(f, "the inputs bound to {key}"),
+            Self::Published(path) => write!(f, "the published file {path}"),
             Self::Source(request) => write!(f, "the source {request}"),
             Self::HelmVersion => f.write_str("the version of helm"),
             Self::Expansion => f.write_str("the expansion flags"),

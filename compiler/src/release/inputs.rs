@@ -12,9 +12,10 @@ use crate::control::{DeploymentTarget, GitRepository, Reference};
 use crate::diagnostic::suggestion;
 use crate::document::{Commit, Declaration, RelativePath, Text, decode, steps, steps_to};
 use crate::place::Place;
-use crate::query::{Cx, Db, Fact, Outcome, Scope, gather};
+use crate::query::{Cx, Db, Fact, Outcome, Scope, Watched, gather, observe};
 use crate::selection::Rule;
 use crate::source::SourceRequest;
+use crate::world::{Bytes, Seen};
 use crate::{Diagnostic, Diagnostics, codes, files};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -156,6 +157,12 @@ pub(crate) fn bindings(db: &dyn Db, scope: Scope, key: Arc<str>) -> Outcome<BTre
     Ok(target.spec.release_inputs.remove(&*key).unwrap_or_default())
 }
 
+#[salsa::tracked]
+pub(crate) fn published_file(db: &dyn Db, scope: Scope, path: Arc<str>) -> Seen<Bytes> {
+    let target = Cx::new(db, scope).target().map_err(|mut problems| problems.remove(0))?;
+    observe(db, Watched::Elsewhere).published_file(&target.published, &path)
+}
+
 /// The inputs that a Release declares, which must be known before its file is rendered.
 pub(crate) fn declared(release: &Declaration) -> Outcome<BTreeMap<String, Input>> {
     let written = &release.outline["spec"]["inputs"];
@@ -256,7 +263,13 @@ impl Cx<'_> {
                 let request = Arc::new(self.input_source(from)?);
                 pick(&Text::new(&request, self.source_text(&request)?), &from.pointer).map(Some)
             }
-            Binding::FromPublication(_) => refuse("`fromPublication` cannot be read by this command".into()),
+            Binding::FromPublication(FromFile { path, pointer }) => {
+                let path: Arc<str> = path.to_string().into();
+                self.note(Fact::Published(path.clone()));
+                let name = format!("the published {path}");
+                let Some(bytes) = published_file(self.db, self.scope.clone(), path).clone()? else { return Ok(None) };
+                pick(&Text::new(&name, files::decode(&name, &bytes)?), pointer).map(Some)
+            }
             Binding::FromUnit(from) => {
                 refuse(format!("the unit `{}` can be read only when an environment publishes this target", from.unit))
             }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use generator::Work;
 pub use inputs::{Binding, FromFile, FromGit, FromUnit, Input, InputType};
-pub(crate) use inputs::{bindings, declared as declared_inputs};
+pub(crate) use inputs::{bindings, declared as declared_inputs, published_file};
 pub(crate) use manifests::{Manifests, declared_release, read_manifests, role};
 pub use object::{Identity, Packed, kind_matches};
 pub(crate) use object::{pack, provenance};

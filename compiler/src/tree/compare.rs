@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nyl_yaml::{Dialect, Value};
+use nyl_yaml::{Dialect, Document, Value};
 
 use crate::document::text_at;
 use crate::release::Identity;
@@ -25,16 +25,7 @@ pub struct Objects(BTreeMap<(String, [String; 4], usize), (Identity, Value)>);
 impl Objects {
     /// Adds the objects of a file at `path` below a prefix, in this layout or in that of Nyl 0.5.9.
     pub fn add(&mut self, path: &str, bytes: &[u8]) -> Result<(), Diagnostic> {
-        let unreadable = |why: &dyn std::fmt::Display| {
-            Diagnostic::error(codes::YAML_SYNTAX, format!("{path} cannot be read: {why}"))
-        };
-        let text = str::from_utf8(bytes).map_err(|error| unreadable(&error))?;
-        for document in nyl_yaml::read(text, Dialect::Foreign).map_err(|error| unreadable(&error))? {
-            let value = document.value;
-            let identity = Identity::of(&value).unwrap_or_else(|_| {
-                let [api_version, kind] = ["apiVersion", "kind"].map(|key| text_at(&value, &[key]).to_owned());
-                Identity { api_version, kind, namespace: None, name: String::new(), generated: true }
-            });
+        for (identity, value) in objects_in(path, bytes)? {
             let names =
                 [identity.group(), &identity.kind, identity.namespace.as_deref().unwrap_or_default(), &identity.name];
             let mut key = (folder_of(path, &identity).to_owned(), names.map(String::from), 0);
@@ -63,6 +54,30 @@ impl Objects {
         }));
         changes.sort_by(|a, b| (&a.folder, &a.identity).cmp(&(&b.folder, &b.identity)));
         changes
+    }
+}
+
+/// The objects of a tree's file. One that has no name gets an empty one.
+pub fn objects_in(path: &str, bytes: &[u8]) -> Result<Vec<(Identity, Value)>, Diagnostic> {
+    let unreadable =
+        |why: &dyn std::fmt::Display| Diagnostic::error(codes::YAML_SYNTAX, format!("{path} cannot be read: {why}"));
+    let text = str::from_utf8(bytes).map_err(|error| unreadable(&error))?;
+    let documents = nyl_yaml::read(text, Dialect::Foreign).map_err(|error| unreadable(&error))?;
+    let identified = documents.into_iter().map(|Document { value, .. }| {
+        let identity = Identity::of(&value).unwrap_or_else(|_| {
+            let [api_version, kind] = ["apiVersion", "kind"].map(|key| text_at(&value, &[key]).to_owned());
+            Identity { api_version, kind, namespace: None, name: String::new(), generated: true }
+        });
+        (identity, value)
+    });
+    Ok(identified.collect())
+}
+
+/// The file that holds an object, or would hold it alone where Nyl 0.5.9 has put it with others.
+pub fn own_path(path: &str, identity: &Identity) -> String {
+    match path.strip_suffix("/resources.yaml").filter(|folder| *folder == folder_of(path, identity)) {
+        Some(folder) => format!("{folder}/{}.yaml", super::layout::stem(identity, identity.namespace.as_deref())),
+        None => path.into(),
     }
 }
 

@@ -1,5 +1,5 @@
 //! `_nyl/index.json`: which files of a folder are a target's, and where they came from. Nyl 0.5.9 refuses an index with
-//! any other key, so version 2 gets none.
+//! any other key, so version 2 gets none. Version 3 is version 2 with an `owner`, and so fences off 0.5.9 too.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ use crate::{Diagnostic, codes};
 
 pub const INDEX: &str = "_nyl/index.json";
 const VERSION: u64 = 2;
+const OWNED_VERSION: u64 = 3;
 
 /// The state of the source that a tree was rendered from. It is no dependency of the tree, but stamped on afterwards.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +30,8 @@ pub struct Index {
     pub target: String,
     pub cluster: String,
     pub publication: IndexPublication,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<IndexOwner>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_commit: Option<String>,
     #[serde(default)]
@@ -47,6 +50,15 @@ pub struct IndexPublication {
     pub path_prefix: String,
 }
 
+/// The unit of an environment that alone may write a prefix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexOwner {
+    pub environment: String,
+    pub unit: String,
+    /// Tells this unit from an earlier one of the same name.
+    pub uid: String,
+}
+
 impl Index {
     pub fn of(tree: &Tree, source: &SourceState) -> Self {
         let published = tree.published.clone();
@@ -59,11 +71,16 @@ impl Index {
                 revision: published.revision,
                 path_prefix: published.prefix,
             },
+            owner: None,
             source_commit: source.commit.clone(),
             dirty: source.dirty,
             inputs: tree.inputs.clone(),
             files: tree.files.iter().map(|file| (file.path.clone(), file.packed.sha256)).collect(),
         }
+    }
+
+    pub fn owned_by(self, owner: Option<&IndexOwner>) -> Self {
+        Self { version: if owner.is_some() { OWNED_VERSION } else { VERSION }, owner: owner.cloned(), ..self }
     }
 
     /// `name` is what messages call it.
@@ -78,10 +95,13 @@ impl Index {
             .as_ref()
             .map(|index| index.version)
             .or_else(|_| serde_json::from_slice(bytes).map(|Versioned { version }| version));
-        if let Some(version) = version.ok().filter(|version| *version != VERSION) {
-            return Err(refuse(format!("has version {version}, and this nyl reads version {VERSION}")));
+        if let Some(version) = version.ok().filter(|version| ![VERSION, OWNED_VERSION].contains(version)) {
+            return Err(refuse(format!("has version {version}, and this nyl reads {VERSION} and {OWNED_VERSION}")));
         }
         let index = index.map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        if index.owner.is_some() != (index.version == OWNED_VERSION) {
+            return Err(refuse(format!("must have an `owner` if it has version {OWNED_VERSION}, and only then")));
+        }
         match index.files.keys().find(|path| !Self::may_own(path)) {
             Some(path) => Err(refuse(format!("lists {path:?}, which no tree can own"))),
             None => Ok(index),
@@ -105,10 +125,43 @@ impl Index {
 
     /// Refuses to let `tree` replace what this index owns, unless it is the same target's.
     pub fn require_owner(&self, name: &str, tree: &Tree) -> Result<(), Diagnostic> {
+        self.require_held_by(name, None)?;
+        self.require_names(name, [&tree.target, &tree.cluster, &tree.published.name])
+    }
+
+    /// Refuses to let `next` replace this index, unless it is the same target's. A unit may adopt a tree that has no
+    /// owner, and never one that has another.
+    pub fn require_successor(&self, name: &str, next: &Self) -> Result<(), Diagnostic> {
+        if self.owner.is_some() {
+            self.require_held_by(name, next.owner.as_ref())?;
+        }
+        self.require_names(name, [&next.target, &next.cluster, &next.publication.repository])
+    }
+
+    /// Refuses unless exactly `owner` owns the tree.
+    pub fn require_held_by(&self, name: &str, owner: Option<&IndexOwner>) -> Result<(), Diagnostic> {
+        let refusal = |whom: String| Diagnostic::error(codes::TREE_OWNER, format!("{name} belongs to {whom}"));
+        match &self.owner {
+            theirs if theirs.as_ref() == owner => Ok(()),
+            None => Err(refusal(format!("the target `{}`, which no unit publishes", self.target))),
+            Some(IndexOwner { environment, unit, uid }) => Err(refusal(format!(
+                "the unit `{unit}` of the environment `{environment}` (uid {uid})"
+            ))
+            .fix("let that unit publish it, or tear the unit down; if it is gone, delete its tree from the branch")),
+        }
+    }
+
+    /// Whether the two differ at most in what they were rendered from.
+    pub fn has_same_tree(&self, other: &Self) -> bool {
+        (&self.target, &self.cluster, &self.publication, &self.owner, &self.files)
+            == (&other.target, &other.cluster, &other.publication, &other.owner, &other.files)
+    }
+
+    fn require_names(&self, name: &str, [target, cluster, repository]: [&String; 3]) -> Result<(), Diagnostic> {
         let pairs = [
-            ("target", &self.target, &tree.target),
-            ("Cluster", &self.cluster, &tree.cluster),
-            ("repository", &self.publication.repository, &tree.published.name),
+            ("target", &self.target, target),
+            ("Cluster", &self.cluster, cluster),
+            ("repository", &self.publication.repository, repository),
         ];
         pairs.into_iter().find(|(_, theirs, ours)| theirs != ours).map_or(Ok(()), |(what, theirs, ours)| {
             Err(Diagnostic::error(

@@ -23,9 +23,9 @@ use serde::{Deserialize, Serialize};
 
 pub use catalog::CatalogName;
 pub(crate) use catalog::clashes;
-pub use compare::{Change, Objects, takeover_notice};
+pub use compare::{Change, Objects, objects_in, own_path, takeover_notice};
 pub(crate) use groups::{Reach, default_source_folder, entry_for, find_groups};
-pub use index::{INDEX, Index, IndexPublication, SourceState};
+pub use index::{INDEX, Index, IndexOwner, IndexPublication, SourceState};
 use members::Member;
 use namespaces::{Namespace, Owner};
 pub(crate) use ownership::{Placed, distinct_objects};
@@ -72,6 +72,12 @@ pub struct TreeRelease {
     pub name: String,
     pub entry: Entry,
     pub folder: String,
+}
+
+impl Tree {
+    pub fn file(&self, path: &str) -> Option<&TreeFile> {
+        self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok().map(|at| &self.files[at])
+    }
 }
 
 impl Stored for Tree {

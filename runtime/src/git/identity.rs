@@ -45,4 +45,11 @@ impl Repository {
         let author = repository.author()?.ok()?;
         Identity::new(&author.name.to_string(), &author.email.to_string())
     }
+
+    /// The committer that `git commit` would record here, if one is configured.
+    pub fn committer(&self) -> Option<Identity> {
+        let repository = self.gix();
+        let committer = repository.committer()?.ok()?;
+        Identity::new(&committer.name.to_string(), &committer.email.to_string())
+    }
 }

@@ -186,12 +186,22 @@ impl Repository {
 
     /// Writes a commit, and moves no ref.
     pub fn write_commit(&self, tree: Oid, parent: Option<Oid>, author: &Identity, message: &str) -> Result<Oid> {
-        let signature = author.now();
+        self.write_commit_as(tree, parent, author, author, message)
+    }
+
+    pub fn write_commit_as(
+        &self,
+        tree: Oid,
+        parent: Option<Oid>,
+        author: &Identity,
+        committer: &Identity,
+        message: &str,
+    ) -> Result<Oid> {
         let commit = gix::objs::Commit {
             tree,
             parents: parent.into_iter().collect(),
-            author: signature.clone(),
-            committer: signature,
+            author: author.now(),
+            committer: committer.now(),
             encoding: None,
             message: message.replace('\0', " ").into(),
             extra_headers: vec![],

@@ -1,6 +1,6 @@
 //! Compares a tree with what its folder holds, and decides what to change or why nothing may be.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use cap_std::fs::Dir;
@@ -93,6 +93,17 @@ impl Site<'_> {
         self.read(JOURNAL)?.map(parse).transpose()
     }
 
+    /// Refuses to write inside the tree of an environment's unit, be it above this prefix or below it.
+    fn require_unfenced(&self, writes: &[(&str, &[u8])]) -> Result<(), Diagnostic> {
+        let paths: Vec<_> = writes.iter().map(|(path, _)| below(self.prefix, path)).collect();
+        let folders = paths.iter().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]).chain([""]));
+        BTreeSet::from_iter(folders).into_iter().filter(|folder| *folder != self.prefix).try_for_each(|prefix| {
+            let other = Site { prefix, ..*self };
+            let index = other.read(INDEX).ok().flatten().and_then(|bytes| Index::parse("", &bytes).ok());
+            index.map_or(Ok(()), |index| index.require_held_by(&other.name(""), None))
+        })
+    }
+
     /// What changes in a tree that Nyl 0.5.9 wrote.
     fn takeover(&self, old: &Index, rendered: &RenderedTree) -> Result<Option<Diagnostic>, Diagnostic> {
         let (mut before, mut after) = (Objects::default(), Objects::default());
@@ -173,6 +184,7 @@ pub(super) fn plan<'t>(
     if !problems.is_empty() {
         return Err(distinct(problems));
     }
+    site.require_unfenced(&plan.writes)?;
     if let Some(old) = old.filter(|old| old.has_older_layout() && journal.files.is_empty()) {
         plan.warnings.extend(site.takeover(&old, rendered)?);
     }

@@ -23,6 +23,7 @@ macro_rules! subjects {
 
 mod cluster;
 mod project;
+mod publication;
 mod release;
 mod sources;
 mod tree;
@@ -32,6 +33,7 @@ subjects! {
     release: "Rendering a Release",
     sources: "Remote sources, vendoring and secrets",
     tree: "Assembling and writing a tree",
+    publication: "Reviewing and publishing a tree",
     cluster: "Validating objects, and using a live cluster",
 }
 

@@ -1,0 +1,182 @@
+//! `nyl diff-tree`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use nyl_compiler::{Diagnostic, Outcome, codes};
+use nyl_runtime::project::io_problem;
+use nyl_runtime::review::{self, Against, Selection};
+use nyl_runtime::{Project, Renderer, Targets};
+
+use super::report::{Extras, Format, Report};
+use crate::Status;
+use crate::render::{self, TreeRendering};
+use crate::terminal::{self, BOLD, GOOD};
+
+const STDOUT: &str = "-";
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+enum Baseline {
+    /// What the publication branch holds
+    #[default]
+    Published,
+    /// The render of --source-ref
+    Source,
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder in the project
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The target to compare. Needed unless the project has only one
+    #[arg(long)]
+    target: Option<String>,
+    /// What to compare the checkout's render with
+    #[arg(long, value_enum, default_value_t)]
+    against: Baseline,
+    /// The branch, tag or commit for --against source
+    #[arg(long, required_if_eq("against", "source"))]
+    source_ref: Option<String>,
+    /// The repository that has --source-ref. By default the project's own, and its origin
+    #[arg(long, value_name = "URL", requires = "source_ref")]
+    source_repository: Option<String>,
+    /// Compare the bytes of files, comments and formatting included
+    #[arg(long)]
+    raw: bool,
+    /// Show the values of Secrets
+    #[arg(long)]
+    show_secrets: bool,
+    /// Compare only the catalog of Applications and AppProjects
+    #[arg(long, conflicts_with_all = ["applications", "application"])]
+    catalog: bool,
+    /// Compare only the workload Applications and their objects
+    #[arg(long, conflicts_with = "application")]
+    applications: bool,
+    /// Compare only this Application and its objects; repeat it for several
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    application: Vec<String>,
+    /// Exit with 1 if anything differs
+    #[arg(long)]
+    fail_on_diff: bool,
+    /// Write the diff to this file instead of standard output
+    #[arg(short, long, value_name = "PATH", default_value = STDOUT)]
+    output: PathBuf,
+    /// Write the report as text, markdown or json; repeat it for several. The path `-` is standard output
+    #[arg(long, value_name = "FORMAT:PATH", value_parser = report_output, help_heading = "Report")]
+    stats_output: Vec<(Format, PathBuf)>,
+    /// Do not print the report on standard error
+    #[arg(long, help_heading = "Report")]
+    no_stats_stderr: bool,
+    #[command(flatten)]
+    extras: Extras,
+    #[command(flatten)]
+    rendering: TreeRendering,
+}
+
+fn report_output(text: &str) -> Result<(Format, PathBuf), &'static str> {
+    let parts = text.split_once(':').filter(|(_, path)| !path.is_empty());
+    let parsed = parts.and_then(|(format, path)| Some((Format::from_str(format, false).ok()?, path.into())));
+    parsed.ok_or("expected text:PATH, markdown:PATH or json:PATH")
+}
+
+impl Arguments {
+    fn request(&self) -> Result<review::Request, Diagnostic> {
+        let usage = |message: String, fix| Err(Diagnostic::error(codes::USAGE, message).fix(fix));
+        let paths: Vec<_> = self.stats_output.iter().map(|(_, path)| path).chain([&self.output]).collect();
+        let is_shared =
+            |(at, path): &(usize, &&PathBuf)| paths[..*at].contains(path) && **path != Path::new("/dev/null");
+        if let Some((_, path)) = paths.iter().enumerate().find(is_shared) {
+            let name = if *path == Path::new(STDOUT) { "standard output".into() } else { path.display().to_string() };
+            return usage(format!("two outputs would go to {name}"), "give each its own path; the diff's is --output");
+        }
+        let against = match (self.against, self.source_ref.clone()) {
+            (Baseline::Source, Some(revision)) => {
+                Against::Source { revision, repository: self.source_repository.clone() }
+            }
+            (Baseline::Published, Some(_)) => {
+                return usage("--source-ref has no effect on --against published".into(), "add --against source");
+            }
+            (_, None) => Against::Published,
+        };
+        let selection = match () {
+            () if self.catalog => Selection::Catalog,
+            () if self.applications => Selection::Workloads,
+            () if self.application.is_empty() => Selection::Everything,
+            () => Selection::Applications(self.application.clone()),
+        };
+        Ok(review::Request { against, selection, raw: self.raw, show_secrets: self.show_secrets })
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Status {
+    let request = arguments.request()?;
+    let mut report = Report { target: arguments.target.clone(), request, review: None, diagnostics: Vec::new() };
+    let renderer = match compare(arguments, &mut report) {
+        Ok(renderer) => renderer,
+        // A report that says so, or the pull request would go on showing that of its last push.
+        Err(problems) => {
+            report.diagnostics.clone_from(&problems);
+            return Err(problems.into_iter().chain(export(arguments, &report).err()).collect());
+        }
+    };
+    terminal::show(&report.diagnostics);
+    let diff: String = report.review.iter().flat_map(|review| &review.patches).map(|patch| &*patch.text).collect();
+    if arguments.output == Path::new(STDOUT) {
+        print_diff(&diff)?
+    } else {
+        write(&arguments.output, &diff)?
+    }
+    export(arguments, &report)?;
+    if !arguments.no_stats_stderr && arguments.stats_output.iter().all(|(_, path)| path != Path::new(STDOUT)) {
+        terminal::say(&format!("{}\n", report.styled(&arguments.extras)));
+        terminal::show_statistics(&renderer);
+    }
+    terminal::leave(renderer);
+    if arguments.fail_on_diff && report.review.is_some_and(|review| review.has_changes()) {
+        terminal::failed("the trees differ, and --fail-on-diff was given");
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare(arguments: &Arguments, report: &mut Report) -> Outcome<Renderer> {
+    let mut renderer = render::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
+    let target = renderer.target_names(&Targets::Named(Vec::from_iter(arguments.target.clone())))?.remove(0);
+    let target = report.target.insert(target);
+    let (review, warnings) = renderer.attempt(|renderer| renderer.review(target, &report.request))?;
+    (report.review, report.diagnostics) = (Some(review), warnings);
+    Ok(renderer)
+}
+
+fn export(arguments: &Arguments, report: &Report) -> Result<(), Diagnostic> {
+    arguments.stats_output.iter().try_for_each(|(format, path)| write(path, &report.to(*format, &arguments.extras)))
+}
+
+fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
+    if path == Path::new(STDOUT) {
+        return terminal::print(text);
+    }
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+    written.map_err(io_problem("write", path.display()))
+}
+
+fn print_diff(diff: &str) -> Result<(), Diagnostic> {
+    if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
+        return terminal::print(diff);
+    }
+    let (mut is_header, mut colored) = (false, String::new());
+    for line in diff.lines() {
+        is_header = line.starts_with("diff ") || (is_header && !line.starts_with('@'));
+        let style = match line.as_bytes().first() {
+            _ if is_header => BOLD,
+            Some(b'+') => GOOD,
+            Some(b'-') => anstyle::AnsiColor::Red.on_default(),
+            Some(b'@') => anstyle::AnsiColor::Cyan.on_default(),
+            _ => anstyle::Style::new(),
+        };
+        colored += &format!("{style}{line}{style:#}\n");
+    }
+    terminal::print(colored)
+}

@@ -1,0 +1,5 @@
+//! The commands that review a tree and publish it.
+
+pub mod diff;
+pub mod publish;
+mod report;

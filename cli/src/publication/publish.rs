@@ -1,0 +1,93 @@
+//! `nyl publish-tree`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use nyl_compiler::Diagnostic;
+use nyl_runtime::git::without_credentials;
+use nyl_runtime::publication::{Dirt, Permission, Publication, Request, State};
+use nyl_runtime::{Project, Targets};
+
+use crate::Status;
+use crate::render::{self, TreeRendering};
+use crate::terminal::{self, counted};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder in the project
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The target to publish; repeat it for several. Needed unless the project has only one
+    #[arg(long = "target", value_name = "TARGET")]
+    targets: Vec<String>,
+    /// Publish every target. Those on one branch go in one commit
+    #[arg(long, conflicts_with = "targets")]
+    all_targets: bool,
+    /// The commit's subject, in place of "Render deployment target …"
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    message: Option<String>,
+    /// Check everything and build the commit, and push nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Refuse a checkout with any uncommitted change, even one that does not affect the tree
+    #[arg(long, conflicts_with = "allow_dirty")]
+    require_clean: bool,
+    /// Publish the checkout's render although it differs from HEAD's, and mark it as dirty
+    #[arg(long)]
+    allow_dirty: bool,
+    /// Repair rendered files that were edited or deleted on the branch
+    #[arg(long)]
+    force: bool,
+    /// Let a target go from some Releases to none
+    #[arg(long)]
+    allow_empty: bool,
+    /// Take over a tree that Nyl 0.5.9 published although some of its objects change
+    #[arg(long)]
+    accept_changes: bool,
+    #[command(flatten)]
+    rendering: TreeRendering,
+}
+
+pub fn run(arguments: &Arguments) -> Status {
+    let mut renderer = render::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
+    let targets = if arguments.all_targets { Targets::All } else { Targets::Named(arguments.targets.clone()) };
+    let names = renderer.target_names(&targets)?;
+    let &Arguments { force, allow_empty, accept_changes, dry_run, .. } = arguments;
+    let dirt = match (arguments.require_clean, arguments.allow_dirty) {
+        (true, _) => Dirt::Refuse,
+        (_, true) => Dirt::Publish,
+        _ => Dirt::IfHarmless,
+    };
+    let permission = Permission { force, allow_empty, accept_changes };
+    let request = Request { permission, dirt, dry_run, subject: arguments.message.clone(), ..Request::default() };
+    let publications = renderer.publish(&names, &request);
+
+    for (names, publication) in &publications.done {
+        terminal::show(&publication.warnings);
+        show(names, publication)?;
+    }
+    if !publications.problems.is_empty() {
+        return Err(publications.problems);
+    }
+    terminal::show_statistics(&renderer);
+    terminal::leave(renderer);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(names: &[String], publication: &Publication) -> Result<(), Diagnostic> {
+    for name in names {
+        let change = publication.changed.iter().find(|(target, _)| target == name).map(|(_, change)| {
+            format!("({} written, {} removed)", counted(change.written.len(), "file"), change.removed.len())
+        });
+        terminal::done(&match (change, publication.state) {
+            (None, _) => format!("deployment target {name} is already published"),
+            (Some(change), State::Prepared) => format!("prepared deployment target {name} without pushing {change}"),
+            (Some(change), _) => format!("published deployment target {name} {change}"),
+        })?;
+    }
+    let (url, branch) = (without_credentials(&publication.branch.push_url), &publication.branch.name);
+    let commit = publication.commit.map(|commit| format!("  Commit: {commit}\n")).unwrap_or_default();
+    terminal::print(format!("  Repository: {url}\n  Branch: {branch}\n{commit}"))
+}

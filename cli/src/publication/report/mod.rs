@@ -1,0 +1,153 @@
+//! The report of `nyl diff-tree`: first what is deleted, then what changes in each Application.
+
+mod markdown;
+mod text;
+
+use clap::{Args, ValueEnum};
+use nyl_compiler::Diagnostics;
+use nyl_runtime::review::{ApplicationChanges, ObjectChange, Request, Review, Selection, Verb};
+use serde_json::{Value, json};
+
+const VERSION: u32 = 1;
+const VERBS: [Verb; 4] = [Verb::Added, Verb::Changed, Verb::Moved, Verb::Removed];
+/// As long as servers commonly take.
+const LONGEST_URL: usize = 2000;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Markdown,
+    Json,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Report")]
+pub struct Extras {
+    /// List each file's added and removed lines in text and Markdown reports
+    #[arg(long)]
+    stats_files: bool,
+    /// Fold as much of the diff as fits into the Markdown report
+    #[arg(long)]
+    stats_patch: bool,
+    /// Link the Markdown report to the page that has the whole diff
+    #[arg(long, value_name = "URL", value_parser = web_url)]
+    stats_artifacts_url: Option<String>,
+}
+
+fn web_url(text: &str) -> Result<String, &'static str> {
+    let is_web = text.strip_prefix("https://").or(text.strip_prefix("http://")).is_some_and(|rest| !rest.is_empty());
+    let is_plain = !text.contains(|c: char| c.is_whitespace() || c.is_control() || "<>\\".contains(c));
+    (is_web && is_plain && text.len() <= LONGEST_URL).then(|| text.into()).ok_or("expected an http:// or https:// URL")
+}
+
+pub struct Report {
+    /// `None` if the command failed before it knew.
+    pub target: Option<String>,
+    pub request: Request,
+    /// `None` if the command failed.
+    pub review: Option<Review>,
+    pub diagnostics: Diagnostics,
+}
+
+impl Report {
+    pub fn to(&self, format: Format, extras: &Extras) -> String {
+        match format {
+            Format::Text => anstream::adapter::strip_str(&(self.styled(extras) + &text::diagnostics(self))).to_string(),
+            Format::Markdown => markdown::report(self, extras),
+            Format::Json => format!("{:#}\n", self.json()),
+        }
+    }
+
+    /// For a terminal, where the diagnostics have been shown already.
+    pub fn styled(&self, extras: &Extras) -> String {
+        text::report(self, extras)
+    }
+
+    fn json(&self) -> Value {
+        let diagnostics = self.diagnostics.iter().map(|found| {
+            let at = found.labels.first().map(|label| &label.span);
+            json!({
+                "code": found.code, "severity": found.severity, "message": found.message, "notes": found.notes,
+                "file": at.map(|span| &span.file), "line": at.map(|span| span.line).filter(|line| *line > 0),
+            })
+        });
+        let comparison = self.review.as_ref().map(|review| {
+            let counts = VERBS.map(|verb| (word(verb), count(review.objects(), verb)));
+            json!({
+                "source": {"commit": review.source.commit, "dirty": review.source.dirty},
+                "baseline": review.baseline,
+                "raw": self.request.raw,
+                "hasChanges": review.has_changes(),
+                "objects": Value::from_iter(counts),
+                "deleted": review.deleted(),
+                "applications": review.applications,
+                "files": review.patches,
+            })
+        });
+        let diagnostics: Vec<_> = diagnostics.collect();
+        json!({"version": VERSION, "target": self.target, "comparison": comparison, "diagnostics": diagnostics})
+    }
+
+    /// What was compared with what. `quote` sets off a name.
+    fn scope(&self, review: &Review, quote: impl Fn(&str) -> String) -> String {
+        let short = |commit: &String| quote(&format!("{commit:.12}"));
+        let source =
+            review.source.commit.as_ref().map_or("The project".into(), |commit| format!("Commit {}", short(commit)));
+        let dirt = if review.source.dirty { " with uncommitted changes" } else { "" };
+        let baseline = &review.baseline;
+        let what = if baseline.against == "source" { "the render of" } else { "the branch" };
+        let at = baseline.commit.as_ref().map(|commit| format!(" at {}", short(commit))).unwrap_or_default();
+        let empty = if baseline.empty { ", which has no tree of this target: everything is new" } else { "" };
+        let selection = match &self.request.selection {
+            Selection::Everything => String::new(),
+            Selection::Catalog => " Only the catalog is compared.".into(),
+            Selection::Workloads => " Only the workload Applications are compared.".into(),
+            Selection::Applications(names) => format!(" Only {} is compared.", quote(&names.join(", "))),
+        };
+        format!("{source}{dirt}, against {what} {}{at}{empty}.{selection}", quote(&baseline.revision))
+    }
+}
+
+fn word(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Added => "added",
+        Verb::Changed => "changed",
+        Verb::Moved => "moved",
+        Verb::Removed => "removed",
+    }
+}
+
+fn count<'o>(objects: impl IntoIterator<Item = &'o ObjectChange>, verb: Verb) -> usize {
+    objects.into_iter().filter(|object| object.change == verb).count()
+}
+
+/// "2 added, 1 removed".
+fn tally<'o>(objects: impl IntoIterator<Item = &'o ObjectChange> + Clone) -> String {
+    let counts = VERBS.into_iter().map(|verb| (count(objects.clone(), verb), word(verb)));
+    counts.filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+}
+
+fn headline(review: Option<&Review>) -> String {
+    match review {
+        None => "the comparison failed".into(),
+        Some(review) if !review.has_changes() => "no changes".into(),
+        Some(review) if review.applications.is_empty() => "files differ, but no object does".into(),
+        Some(review) => tally(review.objects().collect::<Vec<_>>()),
+    }
+}
+
+/// "Deployment shop/web".
+fn title(object: &ObjectChange) -> String {
+    let namespace = object.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    format!("{} {namespace}{}", object.kind, object.name)
+}
+
+fn name_of(application: &ApplicationChanges) -> &str {
+    application.name.as_deref().unwrap_or(if application.catalog { "catalog" } else { "no Application" })
+}
+
+/// Text from a manifest on one line, without anything that steers a terminal or reorders what is shown.
+fn inert(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c| c != '\t' && steers(c), "\u{fffd}")
+}

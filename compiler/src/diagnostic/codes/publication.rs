@@ -1,0 +1,23 @@
+codes! {
+    SOURCE_DIRTY = "NYL-SOURCE-DIRTY",
+        "The checkout has uncommitted changes, so no commit would explain what is published.",
+        "commit or stash the changes, or pass --allow-dirty to publish them as they are";
+    PUBLICATION_UNREACHABLE = "NYL-PUBLICATION-UNREACHABLE",
+        "The publication branch cannot be read. After a push, this leaves open whether the push arrived.",
+        "check the URL and your access, and run the command again: what has arrived is not published twice";
+    PUBLICATION_REJECTED = "NYL-PUBLICATION-REJECTED",
+        "The push failed although nobody else had moved the branch.",
+        "do as the server says: check your right to push, the branch's protection and the server's hooks";
+    PUBLICATION_BUSY = "NYL-PUBLICATION-BUSY",
+        "Others moved the publication branch first, in every attempt.",
+        "run the command again, or publish the targets of one branch together with --all-targets";
+    PUBLICATION_OLDER = "NYL-PUBLICATION-OLDER",
+        "The publication replaces a tree that came from a later source commit.",
+        "unless this is a rollback, publish again from the newest commit";
+    BASELINE = "NYL-BASELINE",
+        "The source revision to compare with does not exist, or does not render.",
+        "name a branch, tag or commit that renders with --source-ref, or compare with --against published";
+    LFS_OBJECT = "NYL-LFS-OBJECT",
+        "A file of a commit is kept in Git LFS, and this clone's LFS store has no intact copy of it.",
+        "fetch the commit's files with `git lfs fetch <remote> <commit>`";
+}

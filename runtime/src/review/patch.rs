@@ -1,0 +1,107 @@
+//! Unified diffs, in the form that Git prints and applies.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::ops::Range;
+
+use gix::diff::blob::{Algorithm, Diff, Hunk, InternedInput};
+use nyl_compiler::Diagnostic;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::side::Side;
+use super::{Selection, Verb, mask};
+
+/// The unchanged lines shown around a change.
+const CONTEXT: u32 = 3;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FilePatch {
+    /// Below the prefix.
+    pub path: String,
+    pub change: Verb,
+    pub lines_added: u32,
+    pub lines_removed: u32,
+    #[serde(skip)]
+    pub text: String,
+}
+
+impl FilePatch {
+    /// There is no `index` line, whose digests could confirm a guess at a masked value.
+    pub(super) fn new(path: String, renamed_from: Option<String>, [before, after]: [Option<&str>; 2]) -> Self {
+        let old_path = renamed_from.as_ref().unwrap_or(&path);
+        let (old, new) = (format!("a/{old_path}"), format!("b/{path}"));
+        let mut text = format!("diff --git {old} {new}\n");
+        let (change, header, old, new) = match (before, after) {
+            (None, _) => (Verb::Added, "new file mode 100644\n".into(), "/dev/null", &*new),
+            (_, None) => (Verb::Removed, "deleted file mode 100644\n".into(), &*old, "/dev/null"),
+            _ if renamed_from.is_some() => {
+                (Verb::Moved, format!("rename from {old_path}\nrename to {path}\n"), &*old, &*new)
+            }
+            _ => (Verb::Changed, String::new(), &*old, &*new),
+        };
+        text += &header;
+        let input = InternedInput::new(before.unwrap_or_default(), after.unwrap_or_default());
+        let mut diff = Diff::compute(Algorithm::Histogram, &input);
+        diff.postprocess_lines(&input);
+        let hunks: Vec<_> = diff.hunks().collect();
+        if !hunks.is_empty() {
+            _ = write!(text, "--- {old}\n+++ {new}\n");
+        }
+        let near = hunks.chunk_by(|one, next| next.before.start - one.before.end <= 2 * CONTEXT);
+        near.for_each(|hunks| write_hunks(&input, hunks, &mut text));
+        Self { path, change, lines_added: diff.count_additions(), lines_removed: diff.count_removals(), text }
+    }
+}
+
+/// Changes that are close enough to share one header. There is at least one.
+fn write_hunks(input: &InternedInput<&str>, hunks: &[Hunk], text: &mut String) {
+    let (first, last) = (&hunks[0], &hunks[hunks.len() - 1]);
+    let (lead, trail) = (CONTEXT.min(first.before.start), CONTEXT.min(input.before.len() as u32 - last.before.end));
+    // An empty range is named by the line before it.
+    let range = |start: u32, end: u32| format!("{},{}", start + u32::from(end > start), end - start);
+    let old = range(first.before.start - lead, last.before.end + trail);
+    _ = writeln!(text, "@@ -{old} +{} @@", range(first.after.start - lead, last.after.end + trail));
+    let mut lines = |sign: char, range: Range<u32>| {
+        let tokens = if sign == '+' { &input.after } else { &input.before };
+        for line in tokens[range.start as usize..range.end as usize].iter().map(|token| input.interner[*token]) {
+            _ = write!(
+                text,
+                "{sign}{line}{}",
+                if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" }
+            );
+        }
+    };
+    let mut at = first.before.start - lead;
+    for hunk in hunks {
+        lines(' ', at..hunk.before.start);
+        lines('-', hunk.before.clone());
+        lines('+', hunk.after.clone());
+        at = hunk.before.end;
+    }
+    lines(' ', at..at + trail);
+}
+
+/// Every selected file whose bytes differ.
+pub(super) fn of_files(
+    sides: &[Side; 2],
+    selection: &Selection,
+    show_secrets: bool,
+) -> Result<Vec<FilePatch>, Diagnostic> {
+    let [before, after] = sides;
+    let selected = sides.iter().flat_map(|side| side.files.keys().filter(|path| selection.includes(side, path)));
+    let paths: BTreeSet<_> = selected.filter(|path| before.files.get(*path) != after.files.get(*path)).collect();
+    let patches = paths.into_par_iter().map(|path| {
+        let bytes = [before.bytes(path)?, after.bytes(path)?];
+        let texts = bytes.each_ref().map(|bytes| bytes.as_deref().map(String::from_utf8_lossy));
+        let texts = texts.each_ref().map(Option::as_deref);
+        let masked = (!show_secrets).then(|| mask::files(path, texts));
+        Ok(FilePatch::new(
+            path.clone(),
+            None,
+            masked.as_ref().map_or(texts, |masked| masked.each_ref().map(Option::as_deref)),
+        ))
+    });
+    patches.collect()
+}
