@@ -4,7 +4,7 @@ mod diagnostics;
 mod progress;
 mod statistics;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstream::ColorChoice;
 use anstyle::{AnsiColor, Style};
@@ -62,10 +62,18 @@ fn color_by_environment() -> Option<bool> {
     }
 }
 
+/// Not anstream's own guess, which takes `CLICOLOR_FORCE=0` for a yes.
+fn color(is_watched: bool) -> ColorChoice {
+    match ColorChoice::global() {
+        ColorChoice::Auto if is_watched => ColorChoice::Always,
+        ColorChoice::Auto => ColorChoice::Never,
+        chosen => chosen,
+    }
+}
+
 /// Standard error. A CI log shows colour although it is no terminal; a pipe from standard output does not.
 pub fn stderr() -> anstream::AutoStream<io::Stderr> {
-    let is_log = ColorChoice::global() == ColorChoice::Auto && is_ci();
-    anstream::AutoStream::new(io::stderr(), if is_log { ColorChoice::Always } else { ColorChoice::Auto })
+    anstream::AutoStream::new(io::stderr(), color(io::stderr().is_terminal() || is_ci()))
 }
 
 pub fn set_up(arguments: &Arguments) {
@@ -99,7 +107,7 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
 
 /// Writes to standard output, with its styles where those are wanted.
 pub fn print_styled(text: &str) -> Result<(), Diagnostic> {
-    delivered(anstream::stdout().write_all(text.as_bytes()))
+    delivered(anstream::AutoStream::new(io::stdout(), color(io::stdout().is_terminal())).write_all(text.as_bytes()))
 }
 
 pub fn print_json(value: &serde_json::Value) -> Result<(), Diagnostic> {

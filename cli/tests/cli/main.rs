@@ -5,7 +5,7 @@
 mod api_server;
 mod cluster;
 mod compile;
+mod docs;
 mod publication;
-#[allow(dead_code)]
 mod sandbox;
 mod sources;

@@ -5,7 +5,10 @@ const LISTED: usize = 12;
 pub fn nearest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let wrong = wrong.to_lowercase();
     let distances = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name));
-    distances.min().filter(|(distance, _)| *distance <= (wrong.len() / 3).max(1)).map(|(_, name)| name)
+    distances
+        .min()
+        .filter(|(distance, _)| *distance <= (wrong.len() / 3).max(if wrong.len() > 4 { 2 } else { 1 }))
+        .map(|(_, name)| name)
 }
 
 /// A fix for an unknown name: the nearest known one, or else the choices.

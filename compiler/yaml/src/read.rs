@@ -317,6 +317,14 @@ impl<'t> Reader<'t> {
 
     fn scan_error(&self, error: &ScanError) -> Error {
         let (span, info) = (Span::empty(*error.marker()), error.info());
+        // The parser blames the scalar that the tab's line would continue.
+        let from = self.range(span).start - self.piece.offset;
+        let rest = self.piece.text.get(from..).filter(|_| info.ends_with("found a tab")).unwrap_or_default();
+        let is_indent = |at: &usize| rest[..*at].trim_end_matches(' ').ends_with('\n');
+        if let Some(tab) = memchr::memchr_iter(b'\t', rest.as_bytes()).find(is_indent) {
+            let at = self.piece.offset + from + tab;
+            return Error { problem: Problem::Syntax("a tab cannot indent a line".into()), at: at..at + 1 };
+        }
         if info.contains("recursion limit") { self.too_deep(span) } else { self.syntax(span, &info) }
     }
 
