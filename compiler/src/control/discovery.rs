@@ -34,7 +34,7 @@ impl Inventory {
     }
 
     fn add(&mut self, declaration: &Arc<Declaration>) -> Result<(), Diagnostics> {
-        let kind = match Role::of(declaration.api_version(), declaration.kind()) {
+        let kind = match declaration.role() {
             Role::Control(kind) => Some(kind),
             Role::Orchestration => None,
             // Without an apiVersion, only a group's source says that a `Release` is meant for nyl.

@@ -68,6 +68,11 @@ const KINDS: [(&str, &str, Role); 13] = [
 ];
 
 impl Role {
+    /// Whether such a document is looked for before templating.
+    pub fn is_declaration(self) -> bool {
+        matches!(self, Self::Control(_) | Self::Orchestration | Self::Release | Self::Misspelt)
+    }
+
     pub fn of(api_version: &str, kind: &str) -> Self {
         let is_a_slip = |known: &str| api_version.is_empty() || strsim::osa_distance(api_version, known) <= 3;
         match KINDS.iter().find(|known| (known.0, known.1) == (api_version, kind)) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use nyl_yaml::{Piece, Step, Value};
 
 use super::{Text, decode, locate, steps, text_at};
+use crate::control::Role;
 use crate::diagnostic::Span;
 use crate::place::Place;
 use crate::query::{Cx, Db, Outcome};
@@ -34,12 +35,12 @@ impl Declaration {
         text_at(&self.outline, &["apiVersion"])
     }
 
-    pub fn api_group(&self) -> &str {
-        self.api_version().split('/').next().unwrap_or_default()
-    }
-
     pub fn kind(&self) -> &str {
         text_at(&self.outline, &["kind"])
+    }
+
+    pub fn role(&self) -> Role {
+        Role::of(self.api_version(), self.kind())
     }
 
     pub fn name(&self) -> &str {
@@ -116,7 +117,7 @@ pub(crate) fn declarations(db: &dyn Db, file: Place, _: ()) -> Result<Vec<Arc<De
             conditional: first_statement < piece.offset + piece.text.len(),
             unreadable: unreadable.clone(),
         };
-        if declaration.api_group().ends_with(".nyl") || ["Release", "ApplicationGroup"].contains(&declaration.kind()) {
+        if declaration.role().is_declaration() {
             found.push(Arc::new(declaration));
         }
     }
@@ -126,28 +127,23 @@ pub(crate) fn declarations(db: &dyn Db, file: Place, _: ()) -> Result<Vec<Arc<De
 fn outline(masked: &str) -> Value {
     let read = |text| nyl_yaml::read_as_far_as_possible(Piece { text, offset: 0 });
     let (mut outline, problem) = read(masked);
-    if problem.is_none() {
+    if problem.is_none() && masked.lines().filter(|line| line.starts_with("kind:")).count() < 2 {
         return outline;
     }
     // Damage in one top-level field must not hide another, so each is read on its own.
+    let written = |key: &'static str| {
+        let lines = masked.lines().map(|line| line.trim_start_matches('\t')).filter(move |line| line.starts_with(key));
+        lines.filter_map(move |line| read(line).0[key].as_str().map(String::from)).chain([String::new()])
+    };
+    // Where a `---` was lost there are several, and the one that is Nyl's decides what the file is.
+    let mut heads: Vec<_> = written("apiVersion").zip(written("kind")).collect();
+    heads.sort_by_key(|(api_version, kind)| !Role::of(api_version, kind).is_declaration());
+    let (api_version, kind) = heads.swap_remove(0);
     let fields = super::as_mapping(&mut outline);
-    let mut end = 0;
-    for line in masked.split_inclusive('\n') {
-        let offset = end;
-        end += line.len();
-        let written = line.trim_start_matches('\t');
-        let is_one_line = written.starts_with("apiVersion:") || written.starts_with("kind:");
-        if is_one_line || line.starts_with("metadata:") {
-            let (Value::Object(found), _) = read(if is_one_line { written } else { &masked[offset..] }) else {
-                continue;
-            };
-            for (key, value) in found {
-                let slot = fields.entry(key).or_insert(Value::Null);
-                if is_one_line || slot.is_null() {
-                    *slot = value;
-                }
-            }
-        }
+    let head = [("apiVersion", api_version), ("kind", kind)].into_iter().filter(|(_, text)| !text.is_empty());
+    fields.extend(head.map(|(key, text)| (key.into(), text.into())));
+    if let Some(at) = masked.find("\nmetadata:").filter(|_| !fields.contains_key("metadata")) {
+        fields.insert("metadata".into(), read(&masked[at..]).0["metadata"].clone());
     }
     outline
 }

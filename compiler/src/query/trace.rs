@@ -11,7 +11,7 @@ use super::{Db, options, world};
 use crate::control::{self, Kind};
 use crate::place::Place;
 use crate::source::SourceRequest;
-use crate::{chart, files, release, selection, settings, template};
+use crate::{chart, files, release, selection, settings, template, tree};
 
 /// Whose values a query sees. Facts are asked within a scope and do not name it, so two targets that agree on every
 /// fact share a result.
@@ -34,6 +34,8 @@ pub enum Fact {
     Folder(Arc<str>),
     /// Which files a group's source or an `include` matches.
     Selection(Arc<selection::Selection>),
+    /// Whether a file of a group's source holds a Release.
+    Candidate(Arc<str>),
     Settings(Place),
     /// A control resource's value and file.
     Control(Kind, Arc<str>),
@@ -64,6 +66,7 @@ impl Fact {
             Self::File(path) => files::digest(files::file(db, path.clone(), ()), |file| file.digest),
             Self::Folder(path) => files::digest(files::folder(db, path.clone(), ()), |folder| folder.digest),
             Self::Selection(selection) => Digest::of_value(selection::select(db, selection.clone(), ())),
+            Self::Candidate(path) => Digest::of_value(tree::candidate(db, Place::local(path), ())),
             Self::Settings(home) => Digest::of_value(settings::read(db, home.clone(), ())),
             Self::Control(kind, name) => keyed(Digest::of_value(control::resource(db, scope, *kind, name))),
             Self::Groups => Digest::of_value(control::selected_groups(db, scope.clone(), ())),
@@ -91,6 +94,7 @@ impl fmt::Display for Fact {
             Self::File(path) => write!(f, "the file {path}"),
             Self::Folder(path) => write!(f, "the chart {path}"),
             Self::Selection(selection) => write!(f, "the files matched in {}", selection.folder),
+            Self::Candidate(path) => write!(f, "what {path} declares"),
             Self::Settings(home) => write!(f, "the settings in {}", home.join(settings::FILE)),
             Self::Control(kind, name) => write!(f, "the {kind} {name}"),
             Self::Groups => f.write_str("the selected ApplicationGroups"),

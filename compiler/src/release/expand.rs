@@ -201,11 +201,13 @@ impl Expander<'_, '_> {
                 Diagnostic::error(codes::RENDER_POLICY, format!("{identity} asks to be applied while rendering"));
             return Err(origin.explain_all(problem.at(origin.span(&steps("metadata.annotations")))));
         }
-        if self.strip_labels
-            && metadata.get("labels").and_then(Value::as_object).is_some_and(|labels| labels.is_empty())
-        {
-            metadata.remove("labels");
-        }
+        // These mean nothing to a cluster. Nyl 0.5.9 drops just these, and a takeover should show no change.
+        metadata.retain(|key, value| match (key.as_str(), &*value) {
+            ("labels", Value::Object(labels)) => !(labels.is_empty() && self.strip_labels),
+            ("annotations", Value::Object(annotations)) => !annotations.is_empty(),
+            ("annotations", Value::Null) => origin.template.is_none(),
+            _ => true,
+        });
         if let Some(parent) = origin.parent.as_ref().filter(|_| self.options.track_parent) {
             let names = [
                 ("api-version", Some(&parent.api_version)),

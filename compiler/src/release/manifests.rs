@@ -35,7 +35,7 @@ pub(crate) fn role(document: &Value) -> Role {
 
 /// The Release that a file declares, as far as can be told before templating.
 pub(crate) fn declared_release(declarations: &[Arc<Declaration>]) -> Option<&Arc<Declaration>> {
-    declarations.iter().find(|declared| Role::of(declared.api_version(), declared.kind()) == Role::Release)
+    declarations.iter().find(|declared| declared.role() == Role::Release)
 }
 
 fn read(cx: &mut Cx<'_>, entry: &Entry) -> Outcome<Manifests> {

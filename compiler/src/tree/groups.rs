@@ -1,13 +1,15 @@
 //! A target's groups, and the Release files in each.
 
+use serde::Serialize;
+
 use crate::control::{ApplicationGroup, Control, GroupSource, RendererMode, Role, refuse};
-use crate::document::steps;
+use crate::document::{declarations, steps};
 use crate::place::Place;
-use crate::query::{Cx, Db, Outcome, Scope, Traced, gather};
+use crate::query::{Cx, Db, Fact, Outcome, Scope, Traced, gather};
 use crate::release::{Entry, declared_release};
-use crate::selection::{Rule, Selected};
+use crate::selection::Rule;
 use crate::source::SourceRequest;
-use crate::{Diagnostic, Diagnostics, codes};
+use crate::{Diagnostic, Diagnostics, codes, files};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Group {
@@ -104,23 +106,41 @@ fn group(cx: &mut Cx<'_>, name: &str, reach: Reach, problems: &mut Diagnostics) 
         .map_err(|problem| problem.at(cx.locate(&control, &steps("spec.source.path"))))?;
 
     let mut group = Group { control, entries: Vec::new(), others: Vec::new() };
-    let sorted = gather(candidates.iter().map(|candidate| sort_in(cx, &mut group, candidate, &home)));
+    let sorted = gather(candidates.iter().map(|selected| sort_in(cx, &mut group, &selected.file, &home)));
     problems.extend(sorted.err().into_iter().flatten());
     Ok(Some(group))
 }
 
-fn sort_in(cx: &mut Cx<'_>, group: &mut Group, Selected { file, is_link }: &Selected, home: &Place) -> Outcome<()> {
-    if *is_link && cx.file(file)?.is_none() {
-        return Err(Diagnostic::error(codes::IO, format!("the link {file} leads nowhere")).into());
+/// What a file of a group's source is.
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) enum Candidate {
+    Release,
+    Control,
+    Other,
+}
+
+#[salsa::tracked]
+pub(crate) fn candidate(db: &dyn Db, file: Place, _: ()) -> Outcome<Candidate> {
+    if files::bytes(db, &file)?.is_none() {
+        return Err(Diagnostic::error(codes::IO, format!("{file} is a link to nothing, or was just removed")).into());
     }
-    let declarations = cx.declarations(file)?;
-    let roles = || declarations.iter().map(|declared| (Role::of(declared.api_version(), declared.kind()), declared));
-    if declared_release(declarations).is_some() {
-        group.entries.push(Entry { file: file.clone(), home: home.clone(), group: Some(group.control.name.clone()) });
-    } else if let Some((_, misspelt)) = roles().find(|(role, _)| *role == Role::Misspelt) {
-        return Err(refuse(misspelt));
-    } else if !roles().any(|(role, _)| matches!(role, Role::Control(_) | Role::Orchestration)) {
-        group.others.push(file.clone());
+    let declared = declarations(db, file, ()).as_ref().map_err(Clone::clone)?;
+    match declared.iter().find(|one| one.role() == Role::Misspelt) {
+        _ if declared_release(declared).is_some() => Ok(Candidate::Release),
+        Some(misspelt) => Err(refuse(misspelt)),
+        None if declared.is_empty() => Ok(Candidate::Other),
+        None => Ok(Candidate::Control),
+    }
+}
+
+fn sort_in(cx: &mut Cx<'_>, group: &mut Group, file: &Place, home: &Place) -> Outcome<()> {
+    // Not the file itself, or a comment in a control file beside the Releases would rebuild the tree.
+    cx.note(file.source.clone().map_or_else(|| Fact::Candidate(file.path.clone()), Fact::Source));
+    let group_name = Some(group.control.name.clone());
+    match candidate(cx.db, file.clone(), ()).as_ref().map_err(Clone::clone)? {
+        Candidate::Release => group.entries.push(Entry { file: file.clone(), home: home.clone(), group: group_name }),
+        Candidate::Other => group.others.push(file.clone()),
+        Candidate::Control => {}
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use catalog::CatalogName;
 pub(crate) use catalog::clashes;
 pub use compare::{Change, Objects, objects_in, own_path, takeover_notice};
-pub(crate) use groups::{Reach, default_source_folder, entry_for, find_groups};
+pub(crate) use groups::{Reach, candidate, default_source_folder, entry_for, find_groups};
 pub use index::{INDEX, Index, IndexOwner, IndexPublication, SourceState};
 use members::Member;
 use namespaces::{Namespace, Owner};

@@ -42,7 +42,15 @@ fn has_changes(repository: &gix::Repository, left_out: Vec<BString>) -> Result<b
         .index_worktree_rewrites(None)
         .tree_index_track_renames(TrackRenames::Disabled)
         .index_worktree_options_mut(|options| options.thread_limit = Some(1));
-    for item in status.into_iter(std::iter::once(":(top)".into()).chain(left_out))? {
+    let patterns = std::iter::once(":(top)".into()).chain(left_out);
+    // The index remembers the tree that it would make. While that is HEAD's, nothing is staged, and HEAD need not be read.
+    let staged = repository.index_or_empty()?.tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id);
+    let items: Box<dyn Iterator<Item = _>> = if staged == Some(repository.head_tree_id()?.detach()) {
+        Box::new(status.into_index_worktree_iter(patterns)?.map(|item| item.map(Item::IndexWorktree)))
+    } else {
+        Box::new(status.into_iter(patterns)?)
+    };
+    for item in items {
         match item? {
             Item::IndexWorktree(item) if item.summary().is_none() => {}
             _ => return Ok(true),

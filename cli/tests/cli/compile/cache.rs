@@ -37,6 +37,14 @@ fn a_comment_or_an_unrelated_resource_in_a_control_file_reuses_the_tree() {
 }
 
 #[test]
+fn a_comment_in_a_control_file_beside_the_releases_reuses_the_tree() {
+    let sandbox = rendered_project();
+    sandbox.write("apps/control.yaml", sandbox.read("gitops.yaml")).remove("gitops.yaml");
+    assert_eq!(work(&sandbox.render(&[]).succeeds()), ["rebuilt", "3 reused", ""]);
+    assert_eq!(work(&sandbox.append("apps/control.yaml", "# A comment.\n").render(&[]))[0], "reused");
+}
+
+#[test]
 fn a_value_renders_only_the_releases_that_read_it() {
     let sandbox = rendered_project();
     sandbox.edit("gitops.yaml", "size: 1", "size: 1, unread: x");

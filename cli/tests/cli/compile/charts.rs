@@ -116,3 +116,25 @@ fn a_chart_needs_declared_capabilities() {
         .fails("NYL-CAPABILITIES")
         .says("gitops.yaml:7");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn empty_metadata_is_dropped_where_nyl_0_5_9_drops_it() {
+    for (field, kept_in_chart, kept_in_file) in [
+        ("annotations: {}", false, false),
+        ("annotations: null", false, true),
+        ("labels: {}", false, false),
+        ("labels: null", true, true),
+    ] {
+        let sandbox = with_chart("");
+        sandbox.edit("chart/templates/note.yaml", "data:\n  text", &format!("  {field}\ndata:\n  text"));
+        sandbox.append(
+            "apps/web.yaml",
+            &format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: own\n  {field}\n"),
+        );
+        sandbox.render(&[]).succeeds();
+        let kept =
+            ["web", "own"].map(|name| sandbox.tree()[&format!("dev/apps/web/configmap/{name}.yaml")].contains(field));
+        assert_eq!(kept, [kept_in_chart, kept_in_file], "{field}");
+    }
+}
