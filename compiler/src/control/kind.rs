@@ -91,7 +91,8 @@ impl Role {
 pub(crate) fn misspelt(api_version: &str, kind: &str, span: impl Fn(&str) -> Span) -> Diagnostic {
     let problem = |message| Diagnostic::error(codes::KIND_UNKNOWN, message);
     if let Some((known, ..)) = KINDS.iter().find(|known| known.1 == kind) {
-        return problem(format!("{kind} is not a kind of `apiVersion: {api_version}`"))
+        let found = if api_version.is_empty() { "none".into() } else { format!("`{api_version}`") };
+        return problem(format!("a {kind} has the apiVersion `{known}`, and this one has {found}"))
             .at(span("apiVersion"))
             .fix(format!("write `apiVersion: {known}`"));
     }

@@ -132,7 +132,10 @@ fn outline(masked: &str) -> Value {
     }
     // Damage in one top-level field must not hide another, so each is read on its own.
     let written = |key: &'static str| {
-        let lines = masked.lines().map(|line| line.trim_start_matches('\t')).filter(move |line| line.starts_with(key));
+        let lines = masked
+            .lines()
+            .map(|line| line.trim_start_matches(['\t', ' ', '-', '"']))
+            .filter(move |line| line.starts_with(key));
         lines.filter_map(move |line| read(line).0[key].as_str().map(String::from)).chain([String::new()])
     };
     // Where a `---` was lost there are several, and the one that is Nyl's decides what the file is.

@@ -71,7 +71,7 @@ pub fn read_as_far_as_possible(piece: Piece<'_>) -> (Value, Option<Error>) {
     let mut reader = Reader::new(piece, Dialect::Own);
     reader.forgiving = true;
     let mut value = Value::Null;
-    match (reader.document(&mut value), json_values(piece)) {
+    match (reader.document(&mut value).and_then(|()| reader.end()), json_values(piece)) {
         (Err(_), Some(mut values)) => (values.swap_remove(0), None),
         (outcome, _) => (value, outcome.err()),
     }
@@ -127,9 +127,13 @@ impl<'t> Reader<'t> {
     fn values(&mut self) -> Result<Vec<Value>, Error> {
         let mut value = Value::Null;
         self.document(&mut value)?;
+        self.end().map(|()| vec![value])
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
         loop {
             match self.next()? {
-                (Event::StreamEnd { .. }, _) => return Ok(vec![value]),
+                (Event::StreamEnd { .. }, _) => return Ok(()),
                 (Event::DocumentStart { .. }, span) => {
                     return Err(self.syntax(span, "a document follows without a `---` line before it"));
                 }

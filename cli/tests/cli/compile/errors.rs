@@ -162,3 +162,21 @@ fn warnings_are_repeated_from_the_cache_and_fail_only_a_strict_validation() {
     sandbox.render(&[]).succeeds();
     assert_eq!(sandbox.object("dev/apps/web/configmap/settings.yaml")["data"]["last"], "wins");
 }
+
+#[test]
+fn no_damage_to_one_line_makes_a_release_vanish() {
+    let sandbox = Sandbox::new();
+    let lines: Vec<_> = sandbox.read(WEB).lines().take(7).map(|line| format!("{line}\n")).collect();
+    let rest = sandbox.read(WEB)[lines.concat().len()..].to_owned();
+    for at in 0..lines.len() {
+        let line = &lines[at];
+        let starts = [" ", "\t", "- ", "x", "\"", "=======\n", "  a: 1\n", "...\n"];
+        for damaged in
+            starts.map(|start| format!("{start}{line}")).into_iter().chain([String::new(), line.replace(':', "")])
+        {
+            let text = [&lines[..at].concat(), &damaged, &lines[at + 1..].concat(), &rest].map(String::as_str).concat();
+            let run = sandbox.write(WEB, &text).nyl(&["render-tree", "--check"]);
+            assert!(run.status == Some(1) || run.stdout.contains("(5 files"), "{text}\n{run}");
+        }
+    }
+}
