@@ -1,5 +1,6 @@
 //! What is read, and that what is written reads back the same, here and in kubectl.
 #![expect(clippy::unwrap_used, reason = "a test's helper fails the test by panicking")]
+#![expect(clippy::disallowed_types, reason = "kubectl is the reference")]
 
 use std::io::Write;
 use std::process::{Command, Stdio};
