@@ -72,7 +72,11 @@ impl Chart {
         let chart = Self::from_files(String::new(), files, &mut budget, 0)?;
         match &*chart.metadata.api_version {
             "v1" | "v2" => Ok(chart),
-            other => Err(Error::unsupported(format!("a chart of apiVersion {other}"))),
+            other => Err(Error::failed(format!("apiVersion must be v1 or v2, not {other}")).at(Frame::new(
+                "Chart.yaml",
+                b"",
+                0,
+            ))),
         }
     }
 

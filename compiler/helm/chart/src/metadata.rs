@@ -33,6 +33,7 @@ pub(crate) struct Dependency {
     pub tags: Vec<String>,
     pub imports: Vec<Import>,
     repository: String,
+    enabled: bool,
 }
 
 /// Paths with dots, where a `parent` of `.` is the top.
@@ -205,7 +206,6 @@ impl Dependency {
         if !alias.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
             return Err(Error::failed(format!("the alias {alias:?} has characters that are not allowed")));
         }
-        fields.flag("enabled")?;
         Ok(Self {
             name: fields.clean_text("name")?,
             version: fields.clean_text("version")?,
@@ -219,6 +219,7 @@ impl Dependency {
                 }
                 _ => Err(Error::unsupported("an entry that is neither a name nor a child and a parent")),
             })?,
+            enabled: fields.flag("enabled")?,
             alias,
         })
     }
@@ -228,16 +229,20 @@ impl Dependency {
         if self.alias.is_empty() { &self.name } else { &self.alias }
     }
 
-    pub fn to_value<'a>(&'a self, heap: &'a Heap) -> Value<'a> {
+    pub fn known_as(&self, was_chosen: bool) -> &str {
+        if was_chosen { self.called() } else { &self.name }
+    }
+
+    pub fn to_value<'a>(&'a self, heap: &'a Heap, was_chosen: bool) -> Value<'a> {
         let import = |Import { child, parent }: &'a Import| {
             Value::Map(heap.dict([("child", Value::str(child)), ("parent", Value::str(parent))]), &types::STRING_DICT)
         };
         Value::dict(heap.dict([
             ("Alias", Value::str(&self.alias)),
             ("Condition", Value::str(&self.condition)),
-            ("Enabled", Value::Bool(true)),
+            ("Enabled", Value::Bool(was_chosen || self.enabled)),
             ("ImportValues", heap.items(self.imports.iter().map(import))),
-            ("Name", Value::str(self.called())),
+            ("Name", Value::str(self.known_as(was_chosen))),
             ("Repository", Value::str(&self.repository)),
             ("Tags", strings(heap, &self.tags)),
             ("Version", Value::str(&self.version)),

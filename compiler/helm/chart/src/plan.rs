@@ -16,6 +16,8 @@ pub(crate) struct Node<'a> {
     pub children: Vec<Node<'a>>,
     /// The declared dependencies that are turned on.
     pub enabled: Vec<&'a Dependency>,
+    /// Below a chart that declares no dependencies, Helm looks at no alias, tag or condition.
+    pub has_chosen: bool,
     /// Stands in for the chart's own values once those of its subcharts have been taken in.
     defaults: Option<&'a Map<'a>>,
 }
@@ -46,7 +48,8 @@ impl<'a> Node<'a> {
     fn new(heap: &'a Heap, chart: &'a Chart, name: &'a str) -> Result<Self> {
         heap.charge(1000)?;
         let children = chart.subcharts.iter().map(|subchart| Self::new(heap, subchart, &subchart.metadata.name));
-        Ok(Self { chart, name, children: children.collect::<Result<_>>()?, enabled: Vec::new(), defaults: None })
+        let enabled = chart.metadata.dependencies.iter().flatten().collect();
+        Ok(Self { chart, name, children: children.collect::<Result<_>>()?, enabled, has_chosen: false, defaults: None })
     }
 
     /// Adds to `values` the defaults of this chart, and under their names those of its subcharts.
@@ -81,6 +84,7 @@ impl<'a> Node<'a> {
         let has_switches = declared.iter().any(|wanted| !wanted.condition.is_empty() || !wanted.tags.is_empty());
         let values =
             if has_lists || has_switches { self.coalesce(heap, copy(heap, values)?, Nulls::Delete)? } else { values };
+        self.has_chosen = true;
         let disabled;
         (self.enabled, disabled) = declared.iter().partition(|wanted| is_enabled(wanted, values, prefix));
         self.children.retain(|child| !disabled.iter().any(|wanted| wanted.called() == child.name));
@@ -104,7 +108,8 @@ impl<'a> Node<'a> {
                 return Err(Error::limit("imported values nest past the limit of 200 levels"));
             }
             if let Some(table) =
-                at_path(defaults, &format!("{}.{}", dependency.called(), import.child)).and_then(table_in)
+                at_path(defaults, &format!("{}.{}", dependency.known_as(self.has_chosen), import.child))
+                    .and_then(table_in)
             {
                 let keys = import.parent.rsplit('.').filter(|_| import.parent != ".");
                 fill(imported, keys.fold(table, |inner, key| heap.dict([(key, Value::dict(inner))])), Nulls::Kept);

@@ -216,7 +216,10 @@ impl<'a> Stage<'a> {
         let (about, subcharts) = (chart.metadata.to_map(heap), heap.map(0));
         about.insert("Name", Value::str(node.name));
         about.insert("IsRoot", Value::Bool(chart.folder.is_empty()));
-        about.insert("Dependencies", heap.items(node.enabled.iter().map(|dependency| dependency.to_value(heap))));
+        about.insert(
+            "Dependencies",
+            heap.items(node.enabled.iter().map(|dependency| dependency.to_value(heap, node.has_chosen))),
+        );
         for child in &node.children {
             if subcharts.get(child.name).is_some() {
                 return Err(Error::unsupported(format!("two subcharts named {}", child.name)));

@@ -121,11 +121,10 @@ fn pascal(text: &[u8]) -> Vec<u8> {
             out.pop();
         }
         let continues = in_capitals && byte.is_ascii_uppercase() && !starts_word;
-        let starts_next = text.get(index + 1).is_some_and(u8::is_ascii_lowercase);
         in_capitals = continues || starts_word && byte.is_ascii_uppercase();
         out.push(match byte {
             _ if starts_word => byte.to_ascii_uppercase(),
-            _ if continues && !starts_next => byte.to_ascii_lowercase(),
+            _ if continues => byte.to_ascii_lowercase(),
             _ => byte,
         });
     }

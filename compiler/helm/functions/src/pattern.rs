@@ -198,9 +198,12 @@ impl<'p> Rewriter<'p> {
                 last = Last::Repeat;
                 continue;
             }
-            last = if "(|".contains(next) { Last::Nothing } else { Last::Atom };
+            let before = std::mem::replace(&mut last, if "(|".contains(next) { Last::Nothing } else { Last::Atom });
             match next {
-                '(' => open += usize::from(self.group()?),
+                '(' if self.group()? => open += 1,
+                // Go lets a repeat reach back over flags, which the other syntax then refuses.
+                '(' if before != Last::Nothing => last = Last::Atom,
+                '(' => {}
                 ')' => open = open.checked_sub(1).inspect(|_| self.out.push(')'))?,
                 '|' | '.' | '^' | '$' => self.out.push(next),
                 '[' => self.class()?,

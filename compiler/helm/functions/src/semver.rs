@@ -17,20 +17,21 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
+/// Only a pointer has the first seven.
 static METHODS: &[Function] = &[
-    Function::new("Major", &[], |_, args| part(args[0], 0)),
-    Function::new("Minor", &[], |_, args| part(args[0], 1)),
-    Function::new("Patch", &[], |_, args| part(args[0], 2)),
-    Function::new("Prerelease", &[], |_, args| Ok(Value::str(Version::behind(args[0])?.prerelease))),
-    Function::new("Metadata", &[], |_, args| Ok(Value::str(Version::behind(args[0])?.metadata))),
     Function::new("Original", &[], |_, args| Ok(Value::str(Version::behind(args[0])?.original))),
-    Function::new("String", &[], |machine, args| Ok(machine.heap.string(Version::behind(args[0])?.canonical()))),
     Function::new("Compare", &[Named(TYPE)], |_, args| Ok(Value::int(compare(args)? as i64))),
     Function::new("Equal", &[Named(TYPE)], |_, args| Ok(Value::Bool(compare(args)?.is_eq()))),
     Function::new("LessThan", &[Named(TYPE)], |_, args| Ok(Value::Bool(compare(args)?.is_lt()))),
     Function::new("LessThanEqual", &[Named(TYPE)], |_, args| Ok(Value::Bool(compare(args)?.is_le()))),
     Function::new("GreaterThan", &[Named(TYPE)], |_, args| Ok(Value::Bool(compare(args)?.is_gt()))),
     Function::new("GreaterThanEqual", &[Named(TYPE)], |_, args| Ok(Value::Bool(compare(args)?.is_ge()))),
+    Function::new("Major", &[], |_, args| part(args[0], 0)),
+    Function::new("Minor", &[], |_, args| part(args[0], 1)),
+    Function::new("Patch", &[], |_, args| part(args[0], 2)),
+    Function::new("Prerelease", &[], |_, args| Ok(Value::str(Version::behind(args[0])?.prerelease))),
+    Function::new("Metadata", &[], |_, args| Ok(Value::str(Version::behind(args[0])?.metadata))),
+    Function::new("String", &[], |machine, args| Ok(machine.heap.string(Version::behind(args[0])?.canonical()))),
     Function::new("IncMajor", &[], |machine, args| increment(machine.heap, args[0], 0)),
     Function::new("IncMinor", &[], |machine, args| increment(machine.heap, args[0], 1)),
     Function::new("IncPatch", &[], |machine, args| increment(machine.heap, args[0], 2)),
@@ -135,7 +136,7 @@ impl<'a> Object<'a> for Version<'a> {
     }
 
     fn methods(&self) -> &'static [Function] {
-        METHODS
+        &METHODS[if self.is_pointer { 0 } else { 7 }..]
     }
 
     fn string(&self) -> Option<String> {

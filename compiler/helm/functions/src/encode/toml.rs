@@ -119,7 +119,7 @@ impl<'a> Writer<'a> {
                 let text = format_float(float, b'g', None);
                 _ = write!(self.out, "{text}{}", if text.contains(['.', 'e']) { "" } else { ".0" });
             }
-            Value::List(list) => {
+            Value::List(list) if !list.nil => {
                 self.out.push(b'[');
                 for (index, &item) in list.items().iter().enumerate() {
                     self.out.extend(if index > 0 { ", " } else { "" }.bytes());
@@ -136,7 +136,9 @@ impl<'a> Writer<'a> {
                 }
                 self.out.push(b'}');
             }
-            Value::Missing | Value::Nil => return Err(Error::failed("toml: cannot encode array with nil element")),
+            Value::Missing | Value::Nil | Value::List(_) => {
+                return Err(Error::failed("toml: cannot encode array with nil element"));
+            }
             _ => return Err(Error::unsupported(format!("this {}", value.type_name()))),
         }
         Heap::fits(self.out.len())

@@ -1,0 +1,10 @@
+//! The engine against recorded results, and in the ignored tests against `helm` itself.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod chance;
+mod expressions;
+mod generated;
+mod probe;
+mod robustness;
+mod structure;
