@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to `nyl` and offers no API to other programs.
 
+mod direct;
 mod error;
 mod locate;
 mod read;

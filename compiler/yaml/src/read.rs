@@ -7,6 +7,7 @@ use std::ops::Range;
 use base64::Engine;
 use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
+use crate::direct::{self, Stop};
 use crate::scalar::Plain;
 use crate::{Error, Map, Piece, Problem, Value, split};
 
@@ -44,26 +45,46 @@ pub fn documents(stream: &str, dialect: Dialect) -> impl Iterator<Item = Result<
     let too_large = (stream.len() > MAX_BYTES)
         .then_some(Error { problem: Problem::Limit("the text is larger than the limit of 64 MiB"), at: 0..0 });
     let pieces = split(if too_large.is_some() { "" } else { stream });
-    let documents = pieces.filter(Piece::has_content).flat_map(move |piece| {
-        let mut reader = Reader::new(piece, dialect);
-        match reader.values().or_else(|error| json_values(piece).ok_or(error)) {
-            Ok(values) => (values.into_iter().filter(|value| !value.is_null()))
-                .map(|value| {
-                    let repeated_keys = std::mem::take(&mut reader.repeated_keys);
-                    Ok(Document { value, piece, repeated_keys })
-                })
-                .collect(),
-            Err(error) => vec![Err(error)],
-        }
+    let documents = pieces.filter(Piece::has_content).flat_map(move |piece| match piece_values(piece, dialect) {
+        Ok((values, mut repeated_keys)) => (values.into_iter().filter(|value| !value.is_null()))
+            .map(|value| {
+                let repeated_keys = std::mem::take(&mut repeated_keys);
+                Ok(Document { value, piece, repeated_keys })
+            })
+            .collect(),
+        Err(error) => vec![Err(error)],
     });
     too_large.map(Err).into_iter().chain(documents)
+}
+
+/// With the keys that a later one replaced.
+fn piece_values(piece: Piece<'_>, dialect: Dialect) -> Result<(Vec<Value>, Vec<String>), Error> {
+    let stop = match if dialect == Dialect::Foreign { direct::read(piece.text) } else { Err(Stop::Declined) } {
+        Ok((value, repeated_keys)) => return Ok((vec![value], repeated_keys)),
+        Err(stop) => stop,
+    };
+    let mut reader = Reader::new(piece, dialect);
+    let values = reader.values().or_else(|error| json_values(piece).ok_or(error))?;
+    let is_json = || piece.content_offset().is_some_and(|at| piece.text[at - piece.offset..].starts_with('{'));
+    refusal(stop, piece.offset).filter(|_| !is_json()).map_or(Ok((values, reader.repeated_keys)), Err)
 }
 
 /// The first value of a text, which is null if there is none. Go's YAML library stops there, whatever follows.
 pub fn read_first(text: &str) -> Result<Value, Error> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut value = Value::Null;
-    Reader::new(Piece { text, offset: 0 }, Dialect::Foreign).document(&mut value).map(|()| value)
+    let outcome = direct::read(text).map(|(read, _)| value = read);
+    outcome.or_else(|stop| {
+        Reader::new(Piece { text, offset: 0 }, Dialect::Foreign).document(&mut value)?;
+        refusal(stop, 0).map_or(Ok(()), Err)
+    })?;
+    Ok(value)
+}
+
+/// Where both readers refuse a text, the event parser's words are used, which are the same for both dialects.
+fn refusal(stop: Stop, offset: usize) -> Option<Error> {
+    let Stop::Refused(why, at) = stop else { return None };
+    Some(Error { problem: Problem::Syntax(why.into()), at: offset + at..offset + at })
 }
 
 /// What one document says before its first error. A repeated key keeps its last value.

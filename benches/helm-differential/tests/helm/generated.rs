@@ -153,6 +153,23 @@ fn regular_expressions() {
     });
 }
 
+#[test]
+#[ignore = "needs helm"]
+fn reading_yaml() {
+    const TEXTS: &str = "a: 1\nb:\n  c: x z\n  d: [1, two, {e: f}]\ng: 'q'\n¦a:\n- b: 1\n  c: |\n    x\n\n    z\n- \"z\"\nd: >-\n  p\n  q\n¦\
+        a: {b: [c,\n  d], e: \"f\n  g\\n\"}\nh: i # j\n¦a:\n  - x\n    z\n  - - k: z\nb: http://h:80/p";
+    const PIECES: &str = "¦¦\n¦ ¦  ¦\t¦:¦: ¦-¦- ¦#¦ #¦\"¦'¦[¦]¦{¦}¦,¦|¦>¦+¦2¦\n\n¦%¦@¦\\¦\\/¦\\x4¦\n  ¦x¦é";
+    check(4000, |rng| {
+        let mut text = Vec::from_iter(pick(rng, TEXTS).chars());
+        for _ in 0..rng.usize(1..3) {
+            let at = rng.usize(1..=text.len());
+            text.splice(at..text.len().min(at + rng.usize(..3)), pick(rng, PIECES).chars());
+        }
+        let text = quoted(&String::from_iter(text));
+        format!("{{{{ $v := fromYaml {text} }}}}{{{{ if not (hasKey $v `Error`) }}}}{{{{ toJson $v }}}}{{{{ end }}}}")
+    });
+}
+
 /// Few keys, so that two of them meet often.
 fn table(rng: &mut Rng, keys: &'static str, depth: usize) -> Value {
     let entry = |rng: &mut Rng| match (pick(rng, keys), rng.u8(..10)) {
