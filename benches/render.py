@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure `render-tree` beside Nyl 0.5.9: cold, unchanged, and after one Release was edited. Needs helm and git.
 
-benches/render.py --peer PATH [--charts LIST] [WORKLOAD...]
+benches/render.py --peer PATH [--charts LIST] [--helmfile PATH] [WORKLOAD...]
 """
 
 import re
@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import helmfile
 import measure
 import workloads
 from measure import Sample
@@ -91,6 +92,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"some of: {', '.join(WORKLOADS)}")
     parser.add_argument("--peer", type=measure.absolute, required=True, help="the program of Nyl 0.5.9")
     parser.add_argument("--charts", type=measure.absolute, help="a file with a chart folder on each line")
+    parser.add_argument("--helmfile", type=measure.absolute, help="the program, to measure it on platform38 too")
     parser.add_argument("--cold-runs", type=int, default=3)
     parser.add_argument("--runs", type=int, default=11, help="of each other measurement")
     args = parser.parse_args()
@@ -111,6 +113,10 @@ def main() -> None:
             ]
             compare(contenders, args.cold_runs, args.runs)
             table += rows(workload, contenders)
+            if charts and args.helmfile:
+                root = helmfile.make(scratch / "helmfile", charts)
+                samples = [helmfile.template(args.helmfile, root) for _ in range(args.cold_runs)]
+                table.append(helmfile.row(workload, samples, measure.median(contenders[0].samples["cold"])))
         measure.print_table(["Workload", "Program", "Cold", "Unchanged", "One Release edited", "Peak memory"], table)
         if "targets" in chosen:
             print(shared_work(nyl, scratch))
