@@ -19,6 +19,7 @@ const DEFAULT_VENDOR_FOLDER: &str = "vendor";
 pub struct Settings {
     pub project: Project,
     pub templates: Templates,
+    pub helm: Helm,
     pub vendor: Option<Vendor>,
     pub validation: Validation,
     pub capture: Capture,
@@ -66,6 +67,27 @@ pub enum StripEmptyLabels {
 #[serde(default, deny_unknown_fields)]
 pub struct Templates {
     pub undefined: Undefined,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Helm {
+    pub engine: HelmEngine,
+}
+
+/// What renders charts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HelmEngine {
+    /// The built-in engine, and the `helm` program for a chart that uses something unsupported.
+    #[default]
+    Auto,
+    /// The built-in engine alone.
+    Builtin,
+    /// The `helm` program alone.
+    External,
+    /// Both, and a difference is an error.
+    Verify,
 }
 
 /// What printing an undefined value does.

@@ -84,6 +84,12 @@ pub enum Event {
         subject: String,
         helm_renders: usize,
     },
+    /// The `helm` program ran beside the built-in engine, or in its place.
+    RanHelm {
+        chart: String,
+        version: String,
+        why: String,
+    },
     /// This many more Releases are about to be looked at.
     ReleasesQueued(usize),
     ReleaseStarted(String),
@@ -128,6 +134,12 @@ pub trait World: Send + Sync {
 
     /// A file below a target's prefix, at the head of its publication branch.
     fn published_file(&self, published: &Published, path: &str) -> Seen<Bytes>;
+
+    /// The digest of the secret that a chart's random values derive from, if one is set.
+    fn random_seed(&self) -> Option<Digest>;
+
+    /// For a chart that asks. It is no fact: a stored result keeps the time at which it was made.
+    fn now(&self) -> std::time::SystemTime;
 
     /// The version of the `helm` program.
     fn helm_version(&self) -> Result<String, Diagnostic>;

@@ -1,5 +1,7 @@
 //! What a run reused and what it rendered, counted from the compiler's events.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use nyl_compiler::world::{Event, Layer};
 
 /// The work of one layer.
@@ -18,6 +20,8 @@ pub struct Statistics {
     helm: Work,
     /// The Helm renders that computed Releases asked for.
     helm_asked: usize,
+    /// The charts for which the `helm` program ran beside or instead of the built-in engine, by its version and why.
+    pub helm_program: BTreeMap<(String, String), BTreeSet<String>>,
 }
 
 impl Statistics {
@@ -37,7 +41,10 @@ impl Statistics {
                 self.releases.computed += 1;
                 self.helm_asked += helm_renders;
             }
-            Event::Computed { layer: Layer::Helm, .. } => self.helm.computed += 1,
+            Event::Computed { layer: Layer::Helm, helm_renders, .. } => self.helm.computed += helm_renders,
+            Event::RanHelm { ref chart, ref version, ref why } => {
+                self.helm_program.entry((version.clone(), why.clone())).or_default().insert(chart.clone());
+            }
             _ => {}
         }
     }

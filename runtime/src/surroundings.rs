@@ -111,6 +111,14 @@ impl World for Surroundings {
         self.branches.file(published, path)
     }
 
+    fn random_seed(&self) -> Option<Digest> {
+        std::env::var_os(RANDOM_SEED).filter(|seed| !seed.is_empty()).map(|seed| Digest::of(seed.as_encoded_bytes()))
+    }
+
+    fn now(&self) -> std::time::SystemTime {
+        std::time::SystemTime::now()
+    }
+
     fn helm_version(&self) -> Result<String, Diagnostic> {
         self.helm.version(&self.cache)
     }

@@ -105,7 +105,7 @@ impl Helm {
             }
         };
         let printed = String::from_utf8_lossy(&printed);
-        Ok(if succeeded { Ok(read_stream(&printed)) } else { Err(printed.trim().into()) })
+        Ok(if succeeded { Ok(read_stream(&printed).collect()) } else { Err(printed.trim().into()) })
     }
 
     pub fn judge(&self, case: &Case) -> Result<Verdict> {

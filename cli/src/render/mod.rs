@@ -5,6 +5,7 @@ pub mod tree;
 pub mod validate;
 
 use clap::Args;
+use nyl_compiler::settings::HelmEngine;
 use nyl_compiler::{Options, Outcome};
 use nyl_runtime::cache::CacheMode;
 use nyl_runtime::{Project, Renderer, Setup};
@@ -24,6 +25,21 @@ pub struct Rendering {
     /// Use no network: remote sources must be vendored or cached
     #[arg(long)]
     pub offline: bool,
+    /// What renders charts, in place of `[helm] engine` in nyl.toml
+    #[arg(long, value_enum, value_name = "ENGINE")]
+    pub helm_engine: Option<Engine>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Engine {
+    /// The built-in engine, and the `helm` program for a chart that uses something unsupported
+    Auto,
+    /// The built-in engine alone
+    Builtin,
+    /// The `helm` program alone
+    External,
+    /// Both, and a difference is an error
+    Verify,
 }
 
 impl Rendering {
@@ -33,6 +49,13 @@ impl Rendering {
             (_, true) => CacheMode::Refresh,
             _ => CacheMode::Use,
         };
+        let helm_engine = self.helm_engine.map(|engine| match engine {
+            Engine::Auto => HelmEngine::Auto,
+            Engine::Builtin => HelmEngine::Builtin,
+            Engine::External => HelmEngine::External,
+            Engine::Verify => HelmEngine::Verify,
+        });
+        let options = Options { helm_engine, ..options };
         Setup { build: env!("NYL_BUILD"), cache, offline: self.offline, options, ..Setup::default() }
     }
 }

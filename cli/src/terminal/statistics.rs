@@ -25,7 +25,13 @@ pub fn show_statistics(renderer: &Renderer) {
             ("Helm renders", work(statistics.helm(), "rendered")),
         ],
     );
-    let sections = cache + &section("Sources", source_rows(&renderer.world.sources.take_statistics()));
+    let ran = statistics.helm_program.iter().map(|((version, why), charts)| match charts.first() {
+        Some(chart) if charts.len() == 1 => ("Ran helm", vec![version.clone(), chart.clone(), why.clone()]),
+        _ => ("Ran helm", vec![version.clone(), format!("{} charts", charts.len()), why.clone()]),
+    });
+    let sections = cache
+        + &section("Helm engine", ran.collect())
+        + &section("Sources", source_rows(&renderer.world.sources.take_statistics()));
     if !sections.is_empty() {
         say(&format!("{BOLD}Render statistics{BOLD:#}\n{sections}"));
     }

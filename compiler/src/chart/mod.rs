@@ -1,23 +1,28 @@
-//! What a chart prints for some arguments. That query knows no target or Release, so all who ask the same share it.
+//! What a chart prints for some arguments. That query knows no target or Release, so all who ask the same share it,
+//! unless the chart draws a random value: then each target and Release gets a render of its own.
 
 pub mod dependencies;
+mod engine;
+mod explain;
 mod load;
 mod locate;
 pub mod version;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nyl_cache::Digest;
+use nyl_helm::Manifest;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use locate::{locate, locate_component};
 
 use crate::place::Place;
-use crate::query::{Cx, Db, Fact, Outcome, Pack, Scope, Shelf, Stored, Traced, Watched, observe, world};
+use crate::query::{Cx, Db, Fact, Outcome, Pack, Scope, Shelf, Stored, Traced, Watched, observe, options, world};
+use crate::settings::HelmEngine;
 use crate::source::SourceRequest;
 use crate::world::{HelmArguments, Layer};
-use crate::{Diagnostic, Diagnostics, codes, files};
+use crate::{Diagnostic, codes, files, settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) enum Chart {
@@ -40,6 +45,12 @@ pub(crate) struct Call {
     pub(crate) arguments: Arc<HelmArguments>,
 }
 
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} as {}/{}", self.chart, self.arguments.namespace, self.arguments.name)
+    }
+}
+
 impl Call {
     /// A guess at how long it takes, so that the slowest can start first.
     pub(crate) fn weight(&self, db: &dyn Db) -> usize {
@@ -52,21 +63,44 @@ impl Call {
     }
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// The target and Release that a render's random values belong to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+struct Owner {
+    target: Option<Arc<str>>,
+    release: String,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Output {
-    text: Pack,
-    warnings: Diagnostics,
+    /// `None` if the chart draws random values, and so must be rendered for each [`Owner`].
+    text: Option<Pack>,
+    warnings: Vec<Warning>,
+    #[serde(skip)]
+    parsed: Handover,
+}
+
+/// With the number of the manifest that it is about, since a hook that is left out needs no warning.
+pub(crate) type Warning = (Option<usize>, Diagnostic);
+
+/// What rendering had to parse anyway, for the first Release that asks. Any other parses the text.
+#[derive(Debug, Default)]
+struct Handover(Mutex<Option<Vec<Manifest>>>);
+
+impl PartialEq for Handover {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Stored for Output {
     const LAYER: Layer = Layer::Helm;
 
     fn work(&self) -> (usize, usize) {
-        (0, 1)
+        (0, self.text.is_some().into())
     }
 
     fn packs(&self) -> &[Pack] {
-        std::slice::from_ref(&self.text)
+        self.text.as_slice()
     }
 }
 
@@ -75,29 +109,51 @@ pub(crate) fn helm_version(db: &dyn Db) -> Result<String, Diagnostic> {
     observe(db, Watched::Elsewhere).helm_version()
 }
 
+/// The command line's choice, or else the project's.
 #[salsa::tracked]
-pub(crate) fn output(db: &dyn Db, call: Call, _: ()) -> Traced<Outcome<Arc<Output>>> {
-    let subject = format!("{} as {}/{}", call.chart, call.arguments.namespace, call.arguments.name);
-    let shelf = Shelf { subject, scope: Scope::default(), shared: Digest::of_value(&(Layer::Helm, &call)), own: None };
-    shelf.recall(db).unwrap_or_else(|| shelf.compute(db, |cx| render(cx, &call)))
+pub(crate) fn chosen_engine(db: &dyn Db) -> HelmEngine {
+    let configured = || Some(settings::read(db, Place::default(), ()).as_ref().ok()?.helm.engine);
+    options(db).helm_engine.or_else(configured).unwrap_or_default()
 }
 
-fn render(cx: &mut Cx<'_>, call: &Call) -> Outcome<Output> {
-    let chart = cx.take(load::load(cx.db, call.chart.clone(), ())).as_ref().map_err(Clone::clone)?;
-    cx.note(Fact::HelmVersion);
-    helm_version(cx.db).clone()?;
-    // A process can fail for reasons that no input shows, so a failure must not outlive this revision.
-    let failed = |_: &Diagnostic| cx.db.report_untracked_read();
-    let text = world(cx.db).helm_template(chart.digest, &chart.files, &call.arguments).inspect_err(failed)?;
-    Ok(Output { text: Pack::keep(cx.db, text.into_bytes()), warnings: Vec::new() })
+#[salsa::tracked]
+pub(crate) fn random_seed(db: &dyn Db) -> Option<Digest> {
+    observe(db, Watched::Elsewhere).random_seed()
+}
+
+#[salsa::tracked]
+pub(crate) fn output(db: &dyn Db, call: Call, _: ()) -> Traced<Outcome<Arc<Output>>> {
+    recall_or_render(db, &call, None)
+}
+
+#[salsa::tracked]
+fn own_output(db: &dyn Db, call: Call, owner: Owner) -> Traced<Outcome<Arc<Output>>> {
+    recall_or_render(db, &call, Some(&owner))
+}
+
+fn recall_or_render(db: &dyn Db, call: &Call, owner: Option<&Owner>) -> Traced<Outcome<Arc<Output>>> {
+    let shared = Digest::of_value(&(Layer::Helm, call, owner));
+    let shelf = Shelf { subject: call.to_string(), scope: Scope::default(), shared, own: None };
+    shelf.recall(db).unwrap_or_else(|| shelf.compute(db, |cx| engine::render(cx, call, owner)))
 }
 
 impl<'db> Cx<'db> {
-    /// What the chart prints, and what there is to say about it.
-    pub(crate) fn chart_output(&mut self, call: &Call) -> Outcome<(&'db str, Diagnostics)> {
-        let output = self.take(output(self.db, call.clone(), ())).as_ref().map_err(Clone::clone)?;
-        let text = output.text.bytes(&**world(self.db)).and_then(|bytes| str::from_utf8(bytes).ok());
+    /// What the chart prints for a Release, and what there is to say about it.
+    pub(crate) fn chart_output(
+        &mut self,
+        call: &Call,
+        release: String,
+    ) -> Outcome<(impl Iterator<Item = Manifest> + use<'db>, &'db [Warning])> {
+        let mut output = self.take(output(self.db, call.clone(), ())).as_ref().map_err(Clone::clone)?;
+        if output.text.is_none() {
+            self.note(Fact::Target);
+            let owner = Owner { target: self.scope.target.clone(), release };
+            output = self.take(own_output(self.db, call.clone(), owner)).as_ref().map_err(Clone::clone)?;
+        }
+        let parsed = output.parsed.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let stored = || str::from_utf8(output.text.as_ref()?.bytes(&**world(self.db))?).ok();
         let lost = || Diagnostic::error(codes::CACHE_DAMAGED, format!("the output of {} was lost", call.chart));
-        Ok((text.ok_or_else(lost)?, output.warnings.clone()))
+        let text = if parsed.is_some() { "" } else { stored().ok_or_else(lost)? };
+        Ok((parsed.into_iter().flatten().chain(nyl_helm::compare::read_stream(text)), &output.warnings))
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Db;
 use crate::World;
+use crate::settings::HelmEngine;
 
 /// What a command line chooses. It is fixed for the life of a database.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +19,8 @@ pub struct Options {
     /// Take the place of the Cluster's, field by field.
     pub capabilities: Capabilities,
     pub expansion: Expansion,
+    /// Takes the place of the project's.
+    pub helm_engine: Option<HelmEngine>,
     /// Reuse a stored result only after reading its files. Slower, and the way out of a damaged cache.
     pub verify_packs: bool,
 }

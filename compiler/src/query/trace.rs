@@ -53,6 +53,10 @@ pub enum Fact {
     Published(Arc<str>),
     Source(Arc<SourceRequest>),
     HelmVersion,
+    HelmEngine,
+    RandomSeed,
+    /// Which target it is, for a result that no other may share.
+    Target,
     /// The options that change what an expansion yields.
     Expansion,
 }
@@ -78,13 +82,24 @@ impl Fact {
             }
             Self::Source(request) => Digest::of_value(files::source(db, request.clone(), ())),
             Self::HelmVersion => Digest::of_value(chart::helm_version(db)),
+            Self::HelmEngine => Digest::of_value(chart::chosen_engine(db)),
+            Self::RandomSeed => keyed(Digest::of_value(chart::random_seed(db))),
+            Self::Target => Digest::of_value(&scope.target),
             Self::Expansion => Digest::of_value(&options(db).expansion),
         }
     }
 
     /// Whether two targets on one Cluster may answer differently.
     pub(crate) fn depends_on_target(&self) -> bool {
-        matches!(self, Self::Context { .. } | Self::Bindings(_) | Self::Published(_) | Self::Groups | Self::Control(..))
+        matches!(
+            self,
+            Self::Context { .. }
+                | Self::Bindings(_)
+                | Self::Published(_)
+                | Self::Groups
+                | Self::Control(..)
+                | Self::Target
+        )
     }
 }
 
@@ -104,6 +119,9 @@ impl fmt::Display for Fact {
             Self::Published(path) => write!(f, "the published file {path}"),
             Self::Source(request) => write!(f, "the source {request}"),
             Self::HelmVersion => f.write_str("the version of helm"),
+            Self::HelmEngine => f.write_str("the Helm engine"),
+            Self::RandomSeed => f.write_str("NYL_RANDOM_SEED"),
+            Self::Target => f.write_str("the target"),
             Self::Expansion => f.write_str("the expansion flags"),
         }
     }

@@ -5,6 +5,7 @@ use nyl_yaml::{Dialect, Step, Value};
 use super::generator::{Work, work};
 use super::object::{comment, pack, provenance};
 use super::{Bundle, Entry, Identity, Manifests, Object, kind_matches, role, source_comments};
+use crate::chart::Call;
 use crate::control::Role;
 use crate::diagnostic::Span;
 use crate::document::{Document, as_mapping, mapping_at, steps, text_at, yaml_problem};
@@ -144,9 +145,7 @@ impl Expander<'_, '_> {
                         Diagnostic::warning(codes::CHART_NAMESPACE, message).at(outer.span(&steps("metadata")));
                     self.bundle.warnings.push(outer.explain(warning));
                 }
-                let (text, warnings) = self.cx.chart_output(&call).map_err(|all| origin.explain_all(all))?;
-                self.bundle.warnings.extend(origin.explain_all(warnings));
-                self.stream(text, "the chart's output", origin, |value| hooks.keep(value))
+                self.chart(&call, origin, |value| hooks.keep(value))
             }
             Work::Manifests { requests, override_namespace } => gather(requests.iter().map(|request| {
                 let text = self.cx.source_text(request).map_err(|problem| origin.explain(problem))?;
@@ -157,6 +156,26 @@ impl Expander<'_, '_> {
             }))
             .map(drop),
         }
+    }
+
+    fn chart(&mut self, call: &Call, mut origin: Origin<'_>, admit: impl Fn(&mut Value) -> bool) -> Outcome<()> {
+        let release = self.bundle.release.as_ref().map(|(release, _)| &release.metadata);
+        let release =
+            release.map_or_else(|| self.entry.file.to_string(), |own| format!("{}/{}", own.namespace, own.name));
+        let (manifests, warnings) = self.cx.chart_output(call, release).map_err(|all| origin.explain_all(all))?;
+        let about = |number| warnings.iter().filter(move |(own, _)| *own == number).map(|(_, warning)| warning.clone());
+        self.bundle.warnings.extend(about(None).map(|warning| origin.explain(warning)));
+        gather(manifests.enumerate().map(|(number, manifest)| {
+            origin.template = Some(manifest.source.to_string()).filter(|source| !source.is_empty());
+            let span = |range| Span { rendered: true, ..Span::new("the chart's output", &manifest.text, range) };
+            let mut objects = manifest.objects.map_err(|error| origin.explain(yaml_problem(error, span)))?;
+            objects.retain_mut(|object| admit(&mut object.value));
+            if !objects.is_empty() {
+                self.bundle.warnings.extend(about(Some(number)).map(|warning| origin.explain(warning)));
+            }
+            gather(objects.into_iter().map(|object| self.foreign(object.value, object.repeated_keys, &origin)))
+        }))
+        .map(drop)
     }
 
     /// Takes in other people's YAML. `admit` may change a document, or leave it out.
@@ -179,18 +198,24 @@ impl Expander<'_, '_> {
             if let Some(template) = document.piece.text.lines().take(2).find_map(source_line) {
                 origin.template = Some(template.into());
             }
-            document.repeated_keys.dedup();
-            for key in &document.repeated_keys {
-                let object = Identity::of(&document.value).map_or("a document".into(), |identity| identity.to_string());
-                let warning =
-                    Diagnostic::warning(codes::YAML_REPEATED_KEY, format!("{object} has the key `{key}` twice"));
-                self.bundle
-                    .warnings
-                    .push(origin.explain(warning.fix("the last one is kept; if that is wrong, set the key only once")));
+            if admit(&mut document.value) {
+                self.foreign(document.value, document.repeated_keys, &origin)
+            } else {
+                Ok(())
             }
-            if admit(&mut document.value) { self.document(document.value, &origin) } else { Ok(()) }
         }))
         .map(drop)
+    }
+
+    fn foreign(&mut self, value: Value, mut repeated_keys: Vec<String>, origin: &Origin<'_>) -> Outcome<()> {
+        repeated_keys.dedup();
+        for key in &repeated_keys {
+            let object = Identity::of(&value).map_or("a document".into(), |identity| identity.to_string());
+            let warning = Diagnostic::warning(codes::YAML_REPEATED_KEY, format!("{object} has the key `{key}` twice"));
+            let warning = warning.fix("the last one is kept; if that is wrong, set the key only once");
+            self.bundle.warnings.push(origin.explain(warning));
+        }
+        self.document(value, origin)
     }
 
     fn object(&mut self, mut value: Value, identity: Identity, origin: &Origin<'_>) -> Outcome<()> {

@@ -43,8 +43,16 @@ fn a_value_that_decides_what_is_printed_is_traced() {
 #[test]
 fn a_discarded_value_reaches_nothing() {
     let rendered = render("a: {{ default (randAlpha 9) `given` }} # {{ uuidv4 }}\nb: {{ keys .Release }}", None);
-    assert!(rendered.drew && rendered.influences.is_empty());
-    assert!(!render("{{ $unused := genCA `a` 1 }}", None).drew);
+    assert_eq!(rendered.influences, []);
+}
+
+#[test]
+fn only_a_render_that_needs_no_chance_is_steady() {
+    let is_steady = |template: &str| {
+        Chart::load(&files([("templates/a.yaml", template)])).unwrap().render_steady(&request(&Value::Null)).is_some()
+    };
+    assert!(["{{ $unused := genCA `a` 1 }}", "a: {{ keys .Release }}", "{{ fail `no` }}"].map(is_steady) == [true; 3]);
+    assert!(["{{ $unused := uuidv4 }}", "a: {{ now }}", "a: {{ genCA `a` 1 | toJson }}"].map(is_steady) == [false; 3]);
 }
 
 #[test]

@@ -48,7 +48,6 @@ fn each_manifest_yields_the_objects_that_kubernetes_reads() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn each_chart_yields_the_objects_that_kubernetes_reads() {
     check(true);
 }

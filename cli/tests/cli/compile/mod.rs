@@ -5,6 +5,7 @@ mod cases;
 mod charts;
 mod commands;
 mod errors;
+mod helm;
 mod incremental;
 mod limits;
 mod output;

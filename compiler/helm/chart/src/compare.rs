@@ -61,14 +61,19 @@ fn differences(left: &Data, right: &Data) -> Vec<Path> {
     found
 }
 
-/// The manifests in what `helm template` printed.
-pub fn read_stream(stream: &str) -> Vec<Manifest> {
-    let pieces = stream.strip_prefix("---\n# Source: ").into_iter().flat_map(|all| all.split("\n---\n# Source: "));
-    let mut manifests: Vec<_> = pieces.map(|piece| piece.split_once('\n').unwrap_or((piece, ""))).collect();
-    if let Some((_, last)) = manifests.last_mut() {
-        *last = last.strip_suffix('\n').unwrap_or(last);
-    }
-    manifests.into_iter().map(|(source, text)| Manifest::new(source.into(), text)).collect()
+/// The manifests in what `helm template` printed, each parsed when it is reached.
+pub fn read_stream(stream: &str) -> impl Iterator<Item = Manifest> {
+    const MARK: &str = "\n---\n# Source: ";
+    let ends = memchr::memmem::find_iter(stream.as_bytes(), MARK).map(|at| at + 1).chain([stream.len()]);
+    let mut start = 0;
+    ends.map(move |end| &stream[std::mem::replace(&mut start, end)..end]).filter(|piece| !piece.is_empty()).map(
+        |piece| {
+            let piece = piece.strip_suffix('\n').unwrap_or(piece);
+            let named = piece.strip_prefix(&MARK[1..]).map(|named| named.split_once('\n').unwrap_or((named, "")));
+            let (source, text) = named.unwrap_or(("", piece));
+            Manifest::new(source.trim_end().into(), text)
+        },
+    )
 }
 
 /// Something that two renders disagree on.

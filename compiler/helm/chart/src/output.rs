@@ -90,8 +90,8 @@ impl Manifest {
     fn invalid(&self, error: &nyl_yaml::Error) -> Error {
         let line = Frame::new("", self.text.as_bytes(), error.at.start).line;
         let kind = if matches!(error.problem, Problem::Limit(_)) { ErrorKind::Limit } else { ErrorKind::Failed };
-        // The line itself may hold a secret.
-        Error::new(kind, format!("line {line} of a document: {error}"))
+        let text = self.text.lines().nth(line - 1).unwrap_or_default();
+        Error::new(kind, format!("{error}, in line {line} of a document: `{text:.120}`"))
     }
 }
 

@@ -8,7 +8,7 @@ use nyl_helm_functions::{Chance, LIBRARY, Origin, Site, path};
 use nyl_yaml::Value as Data;
 
 use crate::capabilities::Capabilities;
-use crate::compare::Path;
+use crate::compare::{Path, read_stream};
 use crate::output::{Printed, arrange};
 use crate::plan::{Node, is_in_range, plan};
 use crate::values::{VALUES, at_path, table_in};
@@ -39,8 +39,6 @@ pub struct Request<'r> {
 pub struct Rendered {
     /// In Helm's order.
     pub manifests: Vec<Manifest>,
-    /// Whether a random value, a key or the clock was used, even if none is known to have reached the output.
-    pub drew: bool,
     pub influences: Vec<Influence>,
 }
 
@@ -70,20 +68,28 @@ struct Run {
 
 impl Chart {
     pub fn render(&self, request: &Request<'_>) -> Result<Rendered> {
+        self.render_with(request, &Chance::new(request.now, request.seed))
+    }
+
+    /// `None`, and quickly, if the chart uses a random value, a key or the clock. Any other result may be shared.
+    pub fn render_steady(&self, request: &Request<'_>) -> Option<Result<Rendered>> {
+        let chance = Chance::new(request.now, None).refusing();
+        Some(self.render_with(request, &chance)).filter(|_| !chance.was_drawn())
+    }
+
+    fn render_with(&self, request: &Request<'_>, chance: &Chance) -> Result<Rendered> {
         check_release_name(request.name)?;
         if self.metadata.is_library() {
             return Err(Error::failed("a library chart cannot be rendered by itself"));
         }
-        let chance = Chance::new(request.now, request.seed);
-        let first = self.run(request, &chance, true)?;
+        let first = self.run(request, chance, true)?;
         let parsed = first.printed.iter().map(|file| Ok((file, file.manifests()?))).collect::<Result<Vec<_>>>()?;
         let mut sites = chance.sites();
         sites.iter_mut().for_each(|(_, site)| site.frame.file = path_of(&first.paths, &site.frame.file));
-        let drew = sites.iter().any(|(_, site)| matches!(site.origin, Origin::Random | Origin::Key | Origin::Clock));
         let mut influences = Vec::new();
         for group in groups(sites, request) {
             chance.repeat_varying(group.iter().map(|(number, _)| *number).collect());
-            let changes = self.run(request, &chance, false).ok().and_then(|varied| changes(&parsed, &varied.printed));
+            let changes = self.run(request, chance, false).ok().and_then(|varied| changes(&parsed, &varied.printed));
             let reached = changes.map_or(vec![None], |changes| changes.into_iter().map(Some).collect());
             let site = &group[0].1;
             if site.origin == Origin::ErrorText && !reached.is_empty() {
@@ -97,7 +103,7 @@ impl Chart {
             let Some((place, _)) = &mut influence.reaches else { return true };
             places.iter().position(|given| given == place).map(|number| *place = number).is_some()
         });
-        Ok(Rendered { manifests, drew, influences })
+        Ok(Rendered { manifests, influences })
     }
 
     fn run(&self, request: &Request<'_>, chance: &Chance, is_first: bool) -> Result<Run> {
@@ -156,7 +162,8 @@ fn add_crds(node: &Node<'_>, prefix: &str, crds: &mut Vec<Manifest>) -> Result<(
         |path: &str| [".yaml", ".yml", ".json"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending));
     for (path, bytes) in node.chart.files.iter().filter(|(path, _)| path.starts_with("crds/") && is_manifest(path)) {
         let text = crate::values::utf8(&format!("{}{path}", node.chart.folder), bytes)?;
-        crds.push(Manifest::new(format!("{prefix}/{path}").into(), text));
+        // Such a file is often what another chart printed, and then reads as several manifests in Helm's output.
+        crds.extend(read_stream(&format!("---\n# Source: {prefix}/{path}\n{text}\n")));
     }
     node.children.iter().try_for_each(|child| add_crds(child, &format!("{prefix}/charts/{}", child.name), crds))
 }

@@ -28,6 +28,13 @@ pub enum Origin {
     ErrorText,
 }
 
+impl Origin {
+    /// Whether it differs between two runs of this engine, rather than only from Helm.
+    pub fn is_chance(self) -> bool {
+        matches!(self, Self::Random | Self::Key | Self::Clock)
+    }
+}
+
 /// A call in a chart's file that draws such a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
@@ -38,6 +45,8 @@ pub struct Site {
 pub struct Chance {
     now: SystemTime,
     seed: Option<[u8; 32]>,
+    /// Whether the first value that is needed ends the run.
+    refuses: bool,
     entropy: OnceCell<[u8; 32]>,
     state: RefCell<State>,
     pub(crate) certificates: Certificates,
@@ -70,7 +79,24 @@ pub(crate) struct Draw {
 impl Chance {
     /// With a `seed`, values of [`Origin::Random`] derive from it.
     pub fn new(now: SystemTime, seed: Option<[u8; 32]>) -> Self {
-        Self { now, seed, entropy: OnceCell::new(), state: RefCell::default(), certificates: Certificates::default() }
+        Self {
+            now,
+            seed,
+            refuses: false,
+            entropy: OnceCell::new(),
+            state: RefCell::default(),
+            certificates: Certificates::default(),
+        }
+    }
+
+    /// For a run that must not depend on chance: it fails at the first random value, key or look at the clock.
+    pub fn refusing(self) -> Self {
+        Self { refuses: true, ..self }
+    }
+
+    /// Whether a random value, a key or the clock was needed so far.
+    pub fn was_drawn(&self) -> bool {
+        self.state.borrow().sites.iter().any(|(site, used)| *used && site.origin.is_chance())
     }
 
     /// The sites whose values were needed so far, each with its number.
@@ -122,13 +148,15 @@ impl Chance {
         Ok(Draw { site, identity, is_varied, is_repeat: state.varied.is_some() })
     }
 
-    pub(crate) fn need(&self, draw: Draw) {
-        self.state.borrow_mut().sites[draw.site].1 = true;
+    pub(crate) fn need(&self, draw: Draw) -> Result<()> {
+        let (site, used) = &mut self.state.borrow_mut().sites[draw.site];
+        *used = true;
+        if self.refuses && site.origin.is_chance() { Err(Error::unsupported("a value of chance")) } else { Ok(()) }
     }
 
     pub(crate) fn draw(machine: &Machine<'_>, origin: Origin, input: &[u8]) -> Result<Draw> {
         let chance = Self::of(machine)?;
-        chance.reserve(machine, origin, input).inspect(|&draw| chance.need(draw))
+        chance.reserve(machine, origin, input).and_then(|draw| chance.need(draw).map(|()| draw))
     }
 
     /// The same stream for the same draw, whether it is varied or not.

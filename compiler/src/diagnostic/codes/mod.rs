@@ -22,6 +22,7 @@ macro_rules! subjects {
 }
 
 mod cluster;
+mod helm;
 mod project;
 mod publication;
 mod release;
@@ -32,6 +33,7 @@ subjects! {
     project: "Reading a project",
     release: "Rendering a Release",
     sources: "Remote sources, vendoring and secrets",
+    helm: "The built-in Helm engine",
     tree: "Assembling and writing a tree",
     publication: "Reviewing and publishing a tree",
     cluster: "Validating objects, and using a live cluster",

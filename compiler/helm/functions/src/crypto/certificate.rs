@@ -140,7 +140,7 @@ impl Entry {
 
 impl Order {
     fn make(&self, chance: &Chance) -> Result<Pair> {
-        chance.need(self.draw);
+        chance.need(self.draw)?;
         let key = self.key.clone().map_or_else(|| key::generate(Kind::Rsa(2048), chance, self.draw), Ok)?;
         let (own, mut params) = (key::read(key.as_bytes())?.0, self.params.clone());
         // From another stream than the key's, since the serial number is public.

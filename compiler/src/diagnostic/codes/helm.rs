@@ -1,0 +1,14 @@
+codes! {
+    HELM_UNSUPPORTED = "NYL-HELM-UNSUPPORTED",
+        "A chart uses something for which the built-in engine cannot promise Helm's result.",
+        "use `--helm-engine auto`, which runs the `helm` program for such a chart";
+    HELM_DIFFERS = "NYL-HELM-DIFFERS",
+        "The built-in engine and the `helm` program render a chart differently.",
+        "compare with Helm 4.2; if that differs too, set `[helm] engine = \"external\"` and report the chart";
+    HELM_VERSION = "NYL-HELM-VERSION",
+        "The `helm` program that verified a chart, or rendered it as a fallback, is not version 4.2.",
+        "put Helm 4.2 on PATH";
+    HELM_RANDOM = "NYL-HELM-RANDOM",
+        "A random value, a generated key or the clock reaches a chart's output.",
+        "give the chart a fixed value or an existing Secret, or set NYL_RANDOM_SEED";
+}
