@@ -4,7 +4,7 @@ use fastrand::Rng;
 use helm_differential::{Helm, Verdict};
 use serde_json::{Value, json};
 
-use crate::probe::{Outcome, assert_helm_gives, built_in, case};
+use crate::probe::{Outcome, assert_helm_gives, built_in, case, files, render};
 
 pub fn seeded() -> Rng {
     Rng::with_seed(std::env::var("NYL_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()))
@@ -168,6 +168,35 @@ fn reading_yaml() {
         let text = quoted(&String::from_iter(text));
         format!("{{{{ $v := fromYaml {text} }}}}{{{{ if not (hasKey $v `Error`) }}}}{{{{ toJson $v }}}}{{{{ end }}}}")
     });
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn any_function_on_any_arguments() {
+    const ARGUMENTS: &str = "``¦`a`¦`a b,c`¦`1`¦`1.5`¦`é/x.y`¦`-3h`¦`{\"a\":1}`¦0¦1¦2¦-1¦7¦1.5¦true¦nil¦.Values.one¦.Values.absent¦(add 3)¦\
+        list¦(list 1 `a` nil)¦(splitList `,` `b,a`)¦(until 3)¦dict¦(dict `a` (dict `a` 1))¦(split `,` `a`)¦(.Files.GetBytes `files/a.txt`)";
+    const UNSTEADY: [&str; 14] = [
+        "rand", "gen", "crypt", "passw", "Passw", "uuid", "shuffle", "now", "ago", "ate", "keys", "values", "Cert",
+        "include",
+    ];
+    let (rng, mut cases) = (&mut seeded(), Vec::new());
+    let names = nyl_helm_functions::LIBRARY.names().filter(|name| !UNSTEADY.iter().any(|part| name.contains(part)));
+    for name in std::collections::BTreeSet::from_iter(names) {
+        let complaint =
+            |template: &str| render(&files([("templates/NOTES.txt", template)])).err().map(|error| error.to_string());
+        let least =
+            complaint(&format!("{{{{ {name} }}}}")).and_then(|text| text.rsplit(' ').nth(2)?.parse().ok()).unwrap_or(0);
+        for _ in 0..25 {
+            let arguments = Vec::from_iter((0..least + rng.usize(..4).saturating_sub(1)).map(|_| pick(rng, ARGUMENTS)));
+            let template =
+                format!("{{{{ $v := {name} {} }}}}{{{{ typeOf $v }}}} {{{{ toJson $v }}}}", arguments.join(" "));
+            if !complaint(&template).is_some_and(|text| text.contains("wrong ")) {
+                cases.push((template.clone(), built_in(&template)));
+            }
+        }
+    }
+    rng.shuffle(&mut cases);
+    assert_helm_gives(&cases, 30);
 }
 
 /// Few keys, so that two of them meet often.

@@ -83,7 +83,6 @@ fn targets_on_one_cluster_share_the_releases_that_read_nothing_of_their_own() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn editing_a_shared_chart_renders_both_its_releases_and_no_other() {
     let sandbox = rendered_project();
     add_chart(&sandbox);

@@ -22,11 +22,16 @@ fn helm_3_and_4_render_the_shop_alike_and_neither_reuses_the_others_output() {
     let mut sandbox = Sandbox::of_fixture("shop");
     sandbox.render(&["--all-targets"]).succeeds().never_says("warning");
     let by_helm_4 = sandbox.tree();
+    sandbox.render(&["--all-targets", "--helm-engine", "external"]).succeeds();
+    assert_eq!(sandbox.tree(), by_helm_4);
     assert_eq!(sandbox.object("production/storefront/web/deployment.apps/web.yaml")["spec"]["replicas"], 3);
 
     let helm_3 = std::path::PathBuf::from(std::env::var("NYL_TEST_HELM3").expect("scripts/test sets NYL_TEST_HELM3"));
     put_first_on_path(&mut sandbox, helm_3.parent().unwrap());
-    let run = sandbox.render(&["--all-targets", "-v"]).succeeds().says("the version of helm changed");
+    let run = sandbox
+        .render(&["--all-targets", "-v", "--helm-engine", "external"])
+        .succeeds()
+        .says("the version of helm changed");
     assert_eq!((run.statistic("Helm renders"), sandbox.tree()), ("9 rendered", by_helm_4));
 }
 
@@ -39,7 +44,7 @@ fn a_script_named_helm_is_asked_its_version_each_time_and_values_stay_out_of_its
     let helm = sandbox.write("../bin/helm", script).path("../bin/helm");
     std::fs::set_permissions(&helm, std::fs::Permissions::from_mode(0o755)).unwrap();
     put_first_on_path(&mut sandbox, helm.parent().unwrap());
-    (0..2).for_each(|_| _ = sandbox.render(&[]).succeeds());
+    (0..2).for_each(|_| _ = sandbox.render(&["--helm-engine", "external"]).succeeds());
     let calls = sandbox.read("../calls");
     assert_eq!(
         Vec::from_iter(calls.lines().filter_map(|call| call.split(' ').next())),
@@ -49,7 +54,6 @@ fn a_script_named_helm_is_asked_its_version_each_time_and_values_stay_out_of_its
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_may_yield_a_chart_and_an_error_shows_the_way_there() {
     let sandbox = with_chart("");
     sandbox
@@ -69,7 +73,6 @@ fn a_chart_may_yield_a_chart_and_an_error_shows_the_way_there() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn hooks_are_kept_unless_the_chart_says_otherwise() {
     for (setting, kept) in
         [("all", &["install", "test", "web"][..]), ("skipTests", &["install", "web"]), ("none", &["web"])]
@@ -89,7 +92,6 @@ fn hooks_are_kept_unless_the_chart_says_otherwise() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_without_a_namespace_or_with_a_repeated_key_gets_a_warning() {
     let sandbox = with_chart("");
     sandbox.append("chart/templates/note.yaml", "  text: {{ .Release.Namespace }}\n").edit(
@@ -118,7 +120,6 @@ fn a_chart_needs_declared_capabilities() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn empty_metadata_is_dropped_where_nyl_0_5_9_drops_it() {
     for (field, kept_in_chart, kept_in_file) in [
         ("annotations: {}", false, false),

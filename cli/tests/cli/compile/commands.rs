@@ -91,7 +91,6 @@ fn render_prints_a_files_objects_alone_and_shares_the_trees_cache() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn render_filters_by_kind_before_or_after_expanding() {
     let sandbox = Sandbox::new();
     add_chart(&sandbox);

@@ -174,7 +174,6 @@ fn edit_at_random(seed: u8) {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn after_each_random_edit_a_live_database_and_a_new_process_render_as_without_a_cache() {
     [1, 2, 3].into_iter().for_each(edit_at_random);
 }

@@ -43,7 +43,6 @@ fn a_chart_may_take_100_mib_and_a_link_back_into_it_comes_to_an_end() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_may_print_64_mib() {
     let sandbox = with_chart();
     sandbox.write("chart/templates/large.yaml", "{{ range until 65 }}# {{ repeat 1048576 \"x\" }}\n{{ end }}");
@@ -51,7 +50,6 @@ fn a_chart_may_print_64_mib() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_that_yields_itself_comes_to_an_end() {
     let sandbox = with_chart();
     sandbox.write("chart/templates/note.yaml", helm_chart("web", "").replace("{  }", "{}").repeat(10));
