@@ -184,8 +184,9 @@ fn any_function_on_any_arguments() {
     for name in std::collections::BTreeSet::from_iter(names) {
         let complaint =
             |template: &str| render(&files([("templates/NOTES.txt", template)])).err().map(|error| error.to_string());
-        let least =
-            complaint(&format!("{{{{ {name} }}}}")).and_then(|text| text.rsplit(' ').nth(2)?.parse().ok()).unwrap_or(0);
+        let least = complaint(&format!("{{{{ {name} }}}}"))
+            .and_then(|text| text.rsplit(' ').nth(2)?.parse::<usize>().ok())
+            .unwrap_or(0);
         for _ in 0..25 {
             let arguments = Vec::from_iter((0..least + rng.usize(..4).saturating_sub(1)).map(|_| pick(rng, ARGUMENTS)));
             let template =

@@ -74,6 +74,15 @@ fn helm_agrees() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_file_may_have_5_mib() {
+    let helm = Helm::find(None).unwrap();
+    let judge =
+        |size| helm.judge(&case(tempfile::tempdir().unwrap().path(), &files([("large", vec![0u8; size])]))).unwrap();
+    assert_eq!([5 << 20, (5 << 20) + 1].map(judge), [Verdict::Same { ignored: 0 }, Verdict::BothFail]);
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_runner_sees_a_difference() {
     let (folder, kept) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let helm = Helm::find(Some(kept.path().into())).unwrap();

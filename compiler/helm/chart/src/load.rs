@@ -17,6 +17,8 @@ use crate::values::{read_values, yaml_error};
 pub type Files = BTreeMap<String, Arc<[u8]>>;
 
 const MAX_SUBCHART_DEPTH: usize = 32;
+/// Helm's own limit.
+const MAX_FILE: usize = 5 << 20;
 
 pub struct Chart {
     /// Where it is below the top chart: empty, or a path that ends in `/`. An archive counts as a folder.
@@ -92,6 +94,9 @@ impl Chart {
         let document = |path: &str| files.get(path).map(|bytes| read_document(&place(path).file, bytes)).transpose();
         if depth > MAX_SUBCHART_DEPTH {
             return Err(Error::limit("subcharts nest past the limit of 32 levels").at(place("Chart.yaml")));
+        }
+        if let Some((path, _)) = files.iter().find(|(_, bytes)| bytes.len() > MAX_FILE) {
+            return Err(Error::failed("this file is larger than Helm's limit of 5 MiB").at(place(path)));
         }
         let metadata = document("Chart.yaml")?.ok_or_else(|| Error::failed("Chart.yaml is missing"));
         let mut metadata =
