@@ -13,7 +13,7 @@ use crate::{Error, Map, Piece, Problem, Value, split};
 
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 200;
-const MAX_ALIAS_GROWTH: usize = 100;
+pub(crate) const MAX_ALIAS_GROWTH: usize = 100;
 const CORE_TAGS: &str = "tag:yaml.org,2002:";
 
 /// Whose text this is. Scalars mean the same in both; keys do not.
@@ -376,7 +376,7 @@ pub(crate) fn range_in_stream(piece: Piece<'_>, span: Span) -> Range<usize> {
 }
 
 /// Of several sources, the first wins.
-fn merge_sources(sources: Value) -> Option<Map> {
+pub(crate) fn merge_sources(sources: Value) -> Option<Map> {
     match sources {
         Value::Object(entries) => Some(entries),
         Value::Array(items) => items.into_iter().rev().try_fold(Map::new(), |mut all, item| {
@@ -394,7 +394,7 @@ fn binary(word: &str) -> Option<Value> {
 }
 
 /// About how many bytes a value takes as text, and how many levels it has.
-fn measure(value: &Value) -> (usize, usize) {
+pub(crate) fn measure(value: &Value) -> (usize, usize) {
     let add = |(weight, height): (usize, usize), (key, child): (usize, &Value)| {
         let (child_weight, child_height) = measure(child);
         (weight + key + child_weight, height.max(child_height + 1))

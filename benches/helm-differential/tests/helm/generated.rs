@@ -157,7 +157,8 @@ fn regular_expressions() {
 #[ignore = "needs helm"]
 fn reading_yaml() {
     const TEXTS: &str = "a: 1\nb:\n  c: x z\n  d: [1, two, {e: f}]\ng: 'q'\n¦a:\n- b: 1\n  c: |\n    x\n\n    z\n- \"z\"\nd: >-\n  p\n  q\n¦\
-        a: {b: [c,\n  d], e: \"f\n  g\\n\"}\nh: i # j\n¦a:\n  - x\n    z\n  - - k: z\nb: http://h:80/p";
+        a: {b: [c,\n  d], e: \"f\n  g\\n\"}\nh: i # j\n¦a:\n  - x\n    z\n  - - k: z\nb: http://h:80/p¦\
+        a: &x\n  b: &v 1\nc: [*x, *v]\nd:\n  <<: *x\n  b: 2\n";
     const PIECES: &str = "¦¦\n¦ ¦  ¦\t¦:¦: ¦-¦- ¦#¦ #¦\"¦'¦[¦]¦{¦}¦,¦|¦>¦+¦2¦\n\n¦%¦@¦\\¦\\/¦\\x4¦\n  ¦x¦é";
     check(4000, |rng| {
         let mut text = Vec::from_iter(pick(rng, TEXTS).chars());

@@ -1,12 +1,15 @@
 //! Reads other people's YAML in one pass, with the habits of Go's library where they depart from the standard:
 //! `{a:}` has the key `a:`, a comment needs no space before it, and a block scalar may stand under its key.
 //!
-//! It declines what is rare in manifests, such as anchors, tags and explicit keys, and the event parser takes over.
+//! It declines what is rare in manifests, such as tags and explicit keys, and the event parser takes over.
 
+mod anchors;
 mod scalars;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
+use crate::read::merge_sources;
 use crate::scalar::Plain;
 use crate::{MAX_DEPTH, Map, Value};
 
@@ -26,7 +29,7 @@ pub(crate) fn read(text: &str) -> Read<(Value, Vec<String>)> {
     if has_rare_characters(text) {
         return Err(Stop::Declined);
     }
-    let mut reader = Reader { text, at: 0, line_start: 0, may_open: true, depth: 0, repeated_keys: Vec::new() };
+    let mut reader = Reader { text, may_open: true, ..Reader::default() };
     reader.skip(false);
     if reader.peek(0) == b'%' {
         return Err(Stop::Declined);
@@ -60,6 +63,7 @@ fn is_gap(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | END)
 }
 
+#[derive(Default)]
 struct Reader<'t> {
     text: &'t str,
     at: usize,
@@ -68,6 +72,27 @@ struct Reader<'t> {
     may_open: bool,
     depth: usize,
     repeated_keys: Vec<String>,
+    anchors: BTreeMap<&'t str, Value>,
+    /// The bytes that anchors and aliases have copied so far.
+    copied: usize,
+}
+
+/// A mapping being read. What `<<` brought is kept apart, since to set such a key again is no repeat.
+#[derive(Default)]
+struct Entries {
+    own: Map,
+    merged: Map,
+}
+
+impl Entries {
+    fn into_value(self) -> Value {
+        let Self { own, mut merged } = self;
+        if merged.is_empty() {
+            return Value::Object(own);
+        }
+        merged.extend(own);
+        Value::Object(merged)
+    }
 }
 
 /// What may turn out to be a key.
@@ -178,6 +203,8 @@ impl<'t> Reader<'t> {
             };
         } else if column <= parent {
             return Ok(Value::Null);
+        } else if self.at_anchor_of_block() {
+            return self.anchored(false, |reader| reader.value(parent, after_key));
         }
         match self.node_and_colon(parent, false)? {
             (node, false) => node.into_value(),
@@ -201,13 +228,13 @@ impl<'t> Reader<'t> {
     }
 
     fn mapping(&mut self, column: isize, mut key: Node<'t>) -> Read<Value> {
-        let mut entries = Map::new();
+        let mut entries = Entries::default();
         loop {
             self.may_open = false;
             self.entry(&mut entries, key, |reader| reader.value(column, true))?;
             self.skip(false);
             if self.indentation() < column {
-                return Ok(Value::Object(entries));
+                return Ok(entries.into_value());
             } else if self.indentation() > column || !self.may_open {
                 return self.refuse("expected a key at the start of a line");
             }
@@ -219,8 +246,19 @@ impl<'t> Reader<'t> {
         }
     }
 
-    fn entry(&mut self, entries: &mut Map, key: Node<'t>, value: impl FnOnce(&mut Self) -> Read<Value>) -> Read<()> {
-        match entries.entry(key.into_key()?) {
+    fn entry(
+        &mut self,
+        entries: &mut Entries,
+        key: Node<'t>,
+        value: impl FnOnce(&mut Self) -> Read<Value>,
+    ) -> Read<()> {
+        if matches!(&key, Node::Bare(word) if word == "<<") {
+            let sources = merge_sources(value(self)?).ok_or(Stop::Declined)?;
+            entries.own.retain(|key, _| !sources.contains_key(key));
+            entries.merged.extend(sources);
+            return Ok(());
+        }
+        match entries.own.entry(key.into_key()?) {
             serde_json::map::Entry::Vacant(entry) => _ = entry.insert(value(self)?),
             serde_json::map::Entry::Occupied(mut entry) => {
                 self.repeated_keys.push(entry.key().clone());
@@ -237,10 +275,18 @@ impl<'t> Reader<'t> {
         let node = match self.peek(0) {
             b'[' | b'{' => Node::Collection(self.nested(|reader| reader.flow(parent))?),
             quote @ (b'"' | b'\'') => Node::Quoted(self.quoted(quote)?),
-            b'&' | b'*' | b'!' => return Err(Stop::Declined),
-            b'?' if in_flow || is_gap(self.peek(1)) => return Err(Stop::Declined),
-            b':' if in_flow => return self.refuse("a value in brackets cannot start with `:`"),
-            b':' if is_gap(self.peek(1)) => return Err(Stop::Declined),
+            b'*' => Node::Collection(self.alias()?),
+            b'&' if in_flow || !self.at_anchor_of_block() => {
+                let value = self.anchored(in_flow, |reader| match reader.node_and_colon(parent, in_flow)? {
+                    (node, false) => node.into_value(),
+                    _ => Err(Stop::Declined),
+                });
+                return Ok((Node::Collection(value?), false));
+            }
+            b'&' | b'!' => return Err(Stop::Declined),
+            b'?' if is_gap(self.peek(1)) => return Err(Stop::Declined),
+            b':' if is_gap(self.peek(1)) && !in_flow => return Err(Stop::Declined),
+            b'?' | b':' if in_flow => return self.refuse("a value in brackets cannot start with `?` or `:`"),
             b'-' if is_gap(self.peek(1)) => return self.refuse("a list cannot start here"),
             b',' | b']' | b'}' | b'|' | b'>' | b'%' | b'@' | b'`' | b'\t' | END => {
                 return self.refuse("this character cannot start a value");
@@ -256,12 +302,16 @@ impl<'t> Reader<'t> {
     }
 
     fn flow(&mut self, parent: isize) -> Read<Value> {
-        let (close, mut items, mut entries) = (if self.peek(0) == b'[' { b']' } else { b'}' }, Vec::new(), Map::new());
+        let (close, mut items, mut entries) =
+            (if self.peek(0) == b'[' { b']' } else { b'}' }, Vec::new(), Entries::default());
         while self.peek(0) != close {
             self.at += 1;
             if self.next_in_flow()? == close {
                 break;
             }
+            // In brackets a `?` marks a key even with no space after it.
+            let is_marked = self.peek(0) == b'?' && !is_gap(self.peek(1));
+            self.at += usize::from(is_marked);
             let (node, is_key) = self.node_and_colon(parent, true)?;
             let value = |reader: &mut Self| match reader.next_in_flow()? {
                 next if !is_key || next == b',' || next == close => Ok(Value::Null),
@@ -272,7 +322,7 @@ impl<'t> Reader<'t> {
             };
             if close == b'}' {
                 self.entry(&mut entries, node, value)?;
-            } else if is_key {
+            } else if is_key || is_marked {
                 items.push(Value::from_iter([(node.into_key()?, value(self)?)]));
             } else {
                 items.push(node.into_value()?);
@@ -282,7 +332,7 @@ impl<'t> Reader<'t> {
             }
         }
         (self.at, self.may_open) = (self.at + 1, false);
-        Ok(if close == b']' { Value::Array(items) } else { Value::Object(entries) })
+        Ok(if close == b']' { Value::Array(items) } else { entries.into_value() })
     }
 
     fn next_in_flow(&mut self) -> Read<u8> {
