@@ -1,5 +1,9 @@
 //! What is taken from a Git commit: a chart with its dependencies, the whole tree, or one file.
 
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
 use nyl_compiler::chart::dependencies::{self, Origin};
 use nyl_compiler::place::Place;
 use nyl_compiler::source::SourceRequest;
@@ -19,14 +23,39 @@ struct Commit<'r> {
     mirror: &'r Repository,
     id: Oid,
     limit: u64,
+    /// Each is decoded once, however many of its entries are asked for.
+    folders: RefCell<HashMap<String, Rc<Folder>>>,
+}
+
+type Folder = BTreeMap<String, (Mode, Oid)>;
+
+impl<'r> Commit<'r> {
+    fn new(mirror: &'r Repository, id: Oid, limit: u64) -> Self {
+        Self { mirror, id, limit, folders: RefCell::default() }
+    }
+
+    fn folder(&self, path: &str) -> Result<Rc<Folder>, Diagnostic> {
+        if let Some(known) = self.folders.borrow().get(path) {
+            return Ok(known.clone());
+        }
+        let tree = if path.is_empty() { Some(self.id) } else { self.entry(path)?.map(|(_, id)| id) };
+        let entries = tree.map(|tree| self.mirror.listing(tree)).transpose()?.into_iter().flatten();
+        let folder: Rc<Folder> = Rc::new(entries.map(|entry| (entry.path, (entry.mode, entry.id))).collect());
+        self.folders.borrow_mut().insert(path.into(), folder.clone());
+        Ok(folder)
+    }
+
+    fn entry(&self, path: &str) -> Result<Option<(Mode, Oid)>, Diagnostic> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        Ok(self.folder(folder)?.get(name).copied())
+    }
 }
 
 impl Walk for Commit<'_> {
     fn find(&self, path: &str) -> Result<Option<Found>, Diagnostic> {
-        let Some(entry) = self.mirror.entry(self.id, path)? else { return Ok(None) };
-        let blob =
-            || Budget::new(self.limit).spend(self.mirror.size(entry.id)?).and_then(|()| self.mirror.blob(entry.id));
-        Ok(match entry.mode {
+        let Some((mode, id)) = self.entry(path)? else { return Ok(None) };
+        let blob = || Budget::new(self.limit).spend(self.mirror.size(id)?).and_then(|()| self.mirror.blob(id));
+        Ok(match mode {
             Mode::Folder => Some(Found::Folder),
             Mode::File | Mode::Executable => Some(Found::File(blob()?.into())),
             Mode::Link => Some(Found::Link(String::from_utf8_lossy(&blob()?).into())),
@@ -35,8 +64,7 @@ impl Walk for Commit<'_> {
     }
 
     fn names(&self, folder: &str) -> Result<Vec<String>, Diagnostic> {
-        let Some(tree) = self.mirror.entry(self.id, folder)? else { return Ok(vec![]) };
-        let names: Vec<_> = self.mirror.listing(tree.id)?.into_iter().map(|entry| entry.path).collect();
+        let names: Vec<_> = self.folder(folder)?.keys().cloned().collect();
         match names.iter().find(|name| matches!(name.as_str(), "" | "." | "..") || name.contains('/')) {
             Some(name) => Err(archive::refused(format!("the commit has an entry named `{name}` in `{folder}`"))),
             None => Ok(names),
@@ -47,14 +75,13 @@ impl Walk for Commit<'_> {
 impl Upstream {
     pub(super) fn git_tree(&self, url: &str, commit: &str) -> Result<Artifact, Diagnostic> {
         let id = commit_id(commit)?;
-        let read =
-            |mirror: &Repository| archive::flatten(&Commit { mirror, id, limit: MAX_TREE_BYTES }, "", MAX_TREE_BYTES);
+        let read = |mirror: &Repository| archive::flatten(&Commit::new(mirror, id, MAX_TREE_BYTES), "", MAX_TREE_BYTES);
         self.pack(&self.with_commit(url, id, read)?, id)
     }
 
     pub(super) fn git_file(&self, url: &str, commit: &str, path: &str) -> Result<Artifact, Diagnostic> {
         let (id, limit) = (commit_id(commit)?, nyl_yaml::MAX_BYTES as u64);
-        let found = self.with_commit(url, id, |mirror| archive::follow(&Commit { mirror, id, limit }, "", path))?;
+        let found = self.with_commit(url, id, |mirror| archive::follow(&Commit::new(mirror, id, limit), "", path))?;
         let Some((_, Found::File(bytes))) = found else {
             return Err(Diagnostic::error(codes::SOURCE_NOT_FOUND, format!("the commit has no file `{path}`")));
         };
@@ -99,7 +126,7 @@ impl Upstream {
         unstable: &mut Option<Unstable>,
     ) -> Result<Files, Diagnostic> {
         let mut files =
-            self.with_commit(url, id, |mirror| chart_at(&Commit { mirror, id, limit: MAX_CHART_BYTES }, folder))?;
+            self.with_commit(url, id, |mirror| chart_at(&Commit::new(mirror, id, MAX_CHART_BYTES), folder))?;
         for missing in dependencies::missing(&files, depth)? {
             let dependency = match &missing.origin {
                 Origin::Folder(path) => {

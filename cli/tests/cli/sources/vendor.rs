@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use nyl_cache::Sha256;
+use nyl_compiler::tree::Objects;
 use nyl_yaml::{Dialect, Value};
 
 use super::server::Server;
@@ -307,6 +309,31 @@ fn a_lock_that_cannot_be_trusted_is_neither_used_nor_overwritten() {
         }
         assert_eq!(sandbox.read("vendor/lock.yaml"), lock.replace(old, new));
     }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_folder_that_0_5_9_wrote_gives_its_objects_and_is_left_alone() {
+    let sandbox = Sandbox::of_fixture("two-targets/source");
+    let folder = sandbox.edit("nyl.toml", "preferred", "required").vendor_digests();
+    sandbox.render(&["--all-targets"]).succeeds();
+    let objects = |root: &Path| {
+        let (mut objects, mut files) = (Objects::default(), files(root));
+        files.retain(|path, _| path.ends_with(".yaml"));
+        assert!(!files.is_empty());
+        files.iter().for_each(|(path, text)| objects.add(path, text.as_bytes()).unwrap());
+        objects
+    };
+    for prefix in ["staging", "targets/production"] {
+        let older = objects(&fixture("two-targets/rendered-by-0.5.9").join(prefix));
+        assert_eq!(older.changes_to(objects(&sandbox.out.join(prefix))), []);
+    }
+    sandbox.nyl(CHECK).succeeds();
+
+    // The same commit is no change, although it would be packed into other bytes here.
+    Run::of(sandbox.command("sh").arg("setup.sh")).succeeds();
+    sandbox.nyl(&["vendor", "--refresh"]).succeeds().says("1 cloned").never_says("CHANGED");
+    assert_eq!(sandbox.vendor_digests(), folder);
 }
 
 /// `fixtures/vendor-v1` has every kind of entry. No server ever answers at its addresses.
