@@ -69,7 +69,7 @@ impl Renderer {
             Cache::off()
         });
         let world = Arc::new(Surroundings {
-            sources: Sources::open(&project, &setup)?,
+            sources: Sources::open(&project, &setup, branches.tally.clone())?,
             project,
             branches,
             cache,

@@ -110,6 +110,11 @@ impl Repository {
         self.fetch(url, &refspecs.each_ref().map(String::as_str), Depth::History)
     }
 
+    /// Packs and prunes if Git thinks that it is time. It is done on return, so that a cache can then be saved.
+    pub fn tidy(&self) {
+        _ = self.run("tidy a repository", &["-c", "gc.autoDetach=false", "gc", "--auto", "--quiet"]);
+    }
+
     /// Moves all of the refs or none, and each only if it is at `from`. Git does not send a ref that stays where it
     /// is, so such an update checks nothing.
     ///

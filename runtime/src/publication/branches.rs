@@ -1,6 +1,6 @@
 //! Where each publication branch stands. A head is fetched once in a run, into a bare repository in the cache.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -18,6 +18,7 @@ use crate::Project;
 use crate::cache::{CacheMode, cache_root, ignore};
 use crate::git::{self, Depth, Mode, Oid, Repository};
 use crate::project::{io_problem, require_within};
+use crate::sources::{Operation, Subject, Tally};
 
 const MIRRORS: &str = "publication/v1";
 
@@ -102,6 +103,7 @@ impl Head {
     pub(super) fn remember(&self, pushed: Oid) {
         let from = PreviousValue::MustExistAndMatch(self.commit.unwrap_or_else(no_branch).into());
         _ = self.mirror.gix().reference(self.branch.local_name(), pushed, from, "");
+        self.mirror.tidy();
     }
 }
 
@@ -124,6 +126,9 @@ pub struct Branches {
     cache: Option<PathBuf>,
     temporary: OnceLock<Result<TempDir, Diagnostic>>,
     pub(crate) freshness: Freshness,
+    /// Shared with the remote sources of the run.
+    pub(crate) tally: Arc<Tally>,
+    counted: Mutex<HashSet<PathBuf>>,
     looks: Mutex<HashMap<Branch, Look>>,
     warnings: Mutex<Diagnostics>,
 }
@@ -137,6 +142,8 @@ impl Branches {
             cache: (cache != CacheMode::Off).then(|| cache_root(&project.root).join(MIRRORS)),
             temporary: OnceLock::new(),
             freshness,
+            tally: Arc::default(),
+            counted: Mutex::default(),
             looks: Mutex::default(),
             warnings: Mutex::default(),
         }
@@ -144,7 +151,7 @@ impl Branches {
 
     pub fn branch(&self, published: &Published) -> Result<Branch, Diagnostic> {
         let absolute = |url: &str| match git::local_path(url) {
-            Some(path) if path.is_relative() => self.root.join(path).components().as_path().display().to_string(),
+            Some(path) if path.is_relative() => self.root.join(path).iter().collect::<PathBuf>().display().to_string(),
             _ => url.to_owned(),
         };
         let (repository, name) = (&published.repository, published.branch());
@@ -224,24 +231,20 @@ impl Branches {
                 .fix("run once without --offline")),
             _ => mirror.ls_remote(url, &[&branch.full_name()]).map(|refs| refs.get(&branch.full_name()).copied()),
         };
+        if listed.is_ok() {
+            self.tally.count(Subject::GitRepositories, Operation::RefRefreshed);
+        }
         let commit = match (listed, cached) {
             (Ok(listed), Some(cached)) if listed == cached => listed,
             (Ok(None), _) => {
+                // Another process may have seen the branch since.
+                let from =
+                    seen.map_or(PreviousValue::MustNotExist, |seen| PreviousValue::MustExistAndMatch(seen.into()));
                 let repository = mirror.gix();
-                _ = repository.write_blob([]).map(|id| repository.reference(local, id, PreviousValue::Any, ""));
+                _ = repository.write_blob([]).map(|id| repository.reference(local, id, from, ""));
                 None
             }
-            (Ok(Some(_)), _) => {
-                let refspec = format!("+{}:{local}", branch.full_name());
-                // The remote has just answered, so the fault is likely to be the mirror's.
-                if mirror.fetch(url, &[&refspec], Depth::Tip).is_err() || mirror.resolve(&local).is_none() {
-                    _ = std::fs::remove_dir_all(mirror.git_dir());
-                    mirror = self.mirror(&branch.read_url)?;
-                    mirror.fetch(url, &[&refspec], Depth::Tip).map_err(unreachable(branch))?;
-                }
-                let unread = || Diagnostic::error(codes::CACHE_DAMAGED, format!("cannot read {branch}"));
-                Some(mirror.resolve(&local).ok_or_else(unread)?)
-            }
+            (Ok(Some(_)), _) => Some(self.fetch(&mut mirror, branch, url)?),
             (Err(_), Some(cached)) if self.freshness == Freshness::Cached => cached,
             (Err(problem), Some(cached)) if self.freshness == Freshness::CurrentOrCached => {
                 let mut warning = unreachable(branch)(problem);
@@ -255,10 +258,34 @@ impl Branches {
         Ok(Head { branch: branch.clone(), mirror, commit, prefixes: Mutex::default() })
     }
 
+    /// The remote has just answered, so a second failure is likely to be the mirror's fault. The first may be that of
+    /// another process in it, which would lose its work if the mirror went.
+    fn fetch(&self, mirror: &mut Repository, branch: &Branch, url: &str) -> Result<Oid, Diagnostic> {
+        let local = branch.local_name();
+        let once = |mirror: &Repository| {
+            mirror
+                .fetch(url, &[&format!("+{}:{local}", branch.full_name())], Depth::Tip)
+                .map_err(unreachable(branch))?;
+            mirror.tidy();
+            mirror
+                .resolve(&local)
+                .ok_or_else(|| Diagnostic::error(codes::CACHE_DAMAGED, format!("cannot read {branch}")))
+        };
+        once(mirror).or_else(|_| once(mirror)).or_else(|_| {
+            _ = std::fs::remove_dir_all(mirror.git_dir());
+            *mirror = self.mirror(&branch.read_url)?;
+            once(mirror)
+        })
+    }
+
     /// The bare repository that `url` is fetched into. It is private, since a tree may hold Secrets.
     pub(crate) fn mirror(&self, url: &str) -> Result<Repository, Diagnostic> {
         let cached = self.cache.as_deref().filter(|folder| ignore(folder).is_ok());
         let path = cached.map_or_else(|| self.temporary(), Ok)?.join(format!("{:.32}", Digest::of(url.as_bytes())));
+        if locked(&self.counted).insert(path.clone()) {
+            self.tally
+                .count(Subject::GitRepositories, if path.exists() { Operation::Reused } else { Operation::Fetched });
+        }
         let mirror = Repository::bare(&path).or_else(|_| {
             _ = std::fs::remove_dir_all(&path);
             Repository::bare(&path)

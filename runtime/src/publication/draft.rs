@@ -88,7 +88,7 @@ impl Draft {
                 Ok(Edit::Put(TreeEntry { path: below(&prefix.path, path), mode: Mode::File, id }))
             },
         );
-        let blobs = blobs.collect::<Result<Vec<_>, Diagnostic>>()?;
+        let blobs = blobs.collect::<Result<Vec<_>, Diagnostic>>().map_err(|error| self.head.lost(error))?;
         self.record(&prefix, index, Written { written, removed }, true);
         self.edits.extend(blobs);
         Ok(())

@@ -110,7 +110,8 @@ impl Branches {
                 let indexes: Vec<_> = draft.changed.iter().map(|(index, _)| index).collect();
                 let message = description.message(origin.as_deref(), &indexes);
                 let [author, committer] = identities(self.checkout.as_ref().unwrap_or(&head.mirror));
-                let commit = head.mirror.write_commit_as(tree, head.commit, &author, &committer, &message)?;
+                let commit = head.mirror.write_commit_as(tree, head.commit, &author, &committer, &message);
+                let commit = commit.map_err(|error| head.lost(error))?;
                 if !dry_run && !self.push(&head, commit)? {
                     return Ok(None);
                 }
@@ -131,6 +132,9 @@ impl Branches {
             self.look_again(branch);
             return Ok(true);
         };
+        if !head.mirror.has_commit(commit) {
+            return Err(head.lost(failure));
+        }
         let in_its_words = |code, message: String| {
             let words = if failure.notes.is_empty() { std::slice::from_ref(&failure.message) } else { &failure.notes };
             words.iter().fold(Diagnostic::error(code, message), Diagnostic::note)

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use gix::index::entry::Flags;
 use nyl_compiler::diagnostic::distinct;
 use nyl_compiler::query::{Watched, gather};
 use nyl_compiler::tree::{IndexOwner, SourceState, Tree};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
 use super::{Branch, Description, Draft, Head, Permission, Publication};
-use crate::Renderer;
 use crate::git::Oid;
+use crate::{Project, Renderer};
 
 /// How many differing files a refusal lists.
 const LISTED: usize = 20;
@@ -101,12 +102,13 @@ impl Renderer {
         let (mut source, rendered) = std::thread::scope(|scope| {
             // Fetching and verifying need nothing from the render. Their errors are kept for whoever asks next.
             scope.spawn(|| branches.head(branch).map(|head| prefixes.iter().for_each(|path| _ = head.prefix(path))));
-            let source = project.source_state(&written)?;
+            let mut source = project.source_state(&written)?;
             require_provenance(&source, request.dirt)?;
+            source.dirty |= has_unwatched_files(project);
             Ok::<_, Diagnostic>((source, self.compiler.trees(names)))
         })?;
         let (mut trees, mut warnings) = rendered?;
-        if source.dirty && request.dirt == Dirt::IfHarmless {
+        if source.dirty && request.dirt != Dirt::Publish {
             (trees, source.dirty) = (self.committed(&source, names, &trees)?, false);
         } else if source.dirty {
             warnings.push(
@@ -131,12 +133,16 @@ impl Renderer {
             return Err(Diagnostic::error(codes::SOURCE_DIRTY, "the project's repository has no commit yet").into());
         };
         let refusal = |what: &str| {
-            Diagnostic::error(codes::SOURCE_DIRTY, format!("uncommitted changes affect what {what} would publish"))
+            let problem =
+                Diagnostic::error(codes::SOURCE_DIRTY, format!("the checkout renders {what} otherwise than HEAD does"));
+            let hidden = "Git does not watch some files here: see `git sparse-checkout list` and `git ls-files -v`";
+            has_unwatched_files(self.project()).then_some(hidden).into_iter().fold(problem, Diagnostic::note)
         };
         let mut other = self.beside(self.project().at_commit(repository, commit))?;
         let (trees, _) = other.attempt(|other| other.compiler.trees(names)).map_err(|problems| {
             let causes = problems.iter().filter(|problem| problem.is_error()).take(LISTED);
-            causes.fold(refusal("this"), |all, cause| all.note(format!("HEAD does not render: {}", cause.message)))
+            causes
+                .fold(refusal("the project"), |all, cause| all.note(format!("HEAD does not render: {}", cause.message)))
         })?;
         gather(trees.iter().zip(local).map(|(committed, local)| {
             let found = differences(&committed.tree, &local.tree);
@@ -163,6 +169,15 @@ impl Renderer {
 
 fn commit_of(source: &SourceState) -> Option<Oid> {
     source.commit.as_ref()?.parse().ok()
+}
+
+/// Git calls a sparse checkout clean, and one whose edits it was told to assume away. A Release that is only missing
+/// from the checkout must not leave the branch.
+fn has_unwatched_files(project: &Project) -> bool {
+    let index =
+        project.repository.as_ref().filter(|_| project.commit.is_none()).and_then(|own| own.gix().try_index().ok()?);
+    let is_unwatched = |entry: &gix::index::Entry| entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
+    index.is_some_and(|index| index.entries().iter().any(is_unwatched))
 }
 
 fn require_provenance(source: &SourceState, dirt: Dirt) -> Result<(), Diagnostic> {

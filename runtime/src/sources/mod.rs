@@ -32,6 +32,7 @@ pub(crate) use content::{files as unpack, is_lfs_pointer};
 use once::Once;
 pub use policy::Purpose;
 use policy::{Options, Role};
+pub(crate) use statistics::Tally;
 pub use statistics::{Moving, Operation, Statistics, Subject, Unstable};
 use upstream::{Artifact, Upstream};
 
@@ -66,8 +67,8 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn open(project: &Project, setup: &Setup) -> Result<Self, Diagnostic> {
-        let upstream = Upstream::new(Options::new(project, setup)?);
+    pub(crate) fn open(project: &Project, setup: &Setup, tally: Arc<Tally>) -> Result<Self, Diagnostic> {
+        let upstream = Upstream::new(Options::new(project, setup)?, tally);
         let vendor = project.settings()?.vendor.and_then(|settings| {
             let role = Role::of(settings.mode, setup)?;
             Some((Vendor::new(project, settings.folder(), upstream.cache.clone()), role))

@@ -46,7 +46,7 @@ impl Artifact {
 pub struct Upstream {
     pub options: Options,
     pub cache: Arc<Cache>,
-    pub tally: Tally,
+    pub tally: Arc<Tally>,
     pub(super) mirrors: Mirrors,
     http: Http,
     artifacts: Once<SourceRequest, Result<Artifact, Diagnostic>>,
@@ -56,10 +56,10 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: Options, tally: Arc<Tally>) -> Self {
         Self {
             cache: Arc::new(Cache::new(options.cache_root.as_deref())),
-            tally: Tally::default(),
+            tally,
             mirrors: Mirrors::default(),
             http: Http::new(options.timeout),
             artifacts: Once::default(),

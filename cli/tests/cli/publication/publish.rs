@@ -29,6 +29,7 @@ fn a_new_branch_starts_empty_and_holds_what_render_tree_writes() {
 fn an_unchanged_tree_makes_no_commit_wherever_the_source_has_moved() {
     let site = Site::published();
     site.append("apps/web.yaml", "# A remark\n").write("README", "").commit("Change nothing that renders");
+    assert_eq!(site.publish(&[]).statistic("Git repositories"), "1 reused · 1 ref refreshed");
     for flags in [&[][..], &["--no-cache"], &["--refresh"], &["--force"]] {
         site.publish(flags).succeeds().says("dev is already published").says(&site.head());
     }
@@ -119,6 +120,28 @@ fn uncommitted_changes_are_published_only_on_request() {
     site.remove("apps/new.yaml").edit("gitops.yaml", "revision: deploy", "revision: elsewhere");
     site.publish(&[]).fails("NYL-SOURCE-DIRTY");
     assert_eq!(site.commits(), 2);
+}
+
+#[test]
+fn what_git_status_overlooks_is_not_published_as_the_commit() {
+    let hidings = [
+        "git sparse-checkout set apps/other",
+        "git sparse-checkout set --sparse-index apps/other",
+        "git update-index --skip-worktree apps/db/db.yaml && rm apps/db/db.yaml",
+        "git update-index --assume-unchanged apps/db/db.yaml && sed -i.old s/db/bd/ apps/db/db.yaml && rm apps/db/*.old",
+    ];
+    for hiding in hidings {
+        let site = Site::new();
+        site.write("apps/db/db.yaml", release("db", "")).write("docs/page.md", "").commit("Add a Release");
+        site.git(&["sparse-checkout", "set", "apps"]);
+        site.publish(&["--require-clean"]).succeeds().never_says("warning");
+        site.git(&["sparse-checkout", "disable"]);
+        Run::of(site.command("sh").args(["-c", hiding])).succeeds();
+        assert_eq!(site.git(&["status", "--porcelain"]), "");
+        for flags in [&[][..], &["--require-clean"]] {
+            site.publish(flags).fails("NYL-SOURCE-DIRTY").says("removed apps/db/");
+        }
+    }
 }
 
 #[test]
