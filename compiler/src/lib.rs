@@ -8,6 +8,7 @@ mod compiler;
 pub mod control;
 pub mod diagnostic;
 pub mod document;
+pub mod environment;
 mod files;
 pub mod place;
 pub mod query;

@@ -23,6 +23,7 @@ macro_rules! subjects {
 
 mod cluster;
 mod helm;
+mod environment;
 mod project;
 mod publication;
 mod release;
@@ -37,6 +38,7 @@ subjects! {
     tree: "Assembling and writing a tree",
     publication: "Reviewing and publishing a tree",
     cluster: "Validating objects, and using a live cluster",
+    environment: "Environments, units and runs",
 }
 
 #[derive(PartialEq, Eq, Hash)]

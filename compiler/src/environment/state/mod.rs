@@ -1,0 +1,134 @@
+//! What an environment remembers, and the changes that move it. How it is laid out in Git is the runtime's business.
+
+mod change;
+mod desired;
+mod observed;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nyl_yaml::Map;
+use serde::{Deserialize, Serialize};
+
+pub use change::{Change, Outcome};
+pub use desired::{Deployment, Desired, Disposal, Former, Incarnation, Phase, Source, TeardownRequest, Traits};
+pub use observed::{Approved, Condition, Observed, Operation, Receipt, ReceiptRead, Repair, Trouble, Wait};
+
+use super::Name;
+use super::settings::is_default;
+use crate::{Diagnostic, codes};
+
+/// Clones share their records, so a clone is a cheap snapshot to compare with.
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub environment: EnvironmentRecord,
+    pub units: BTreeMap<Name, Arc<Record>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EnvironmentRecord {
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instance: Option<Instance>,
+    /// The ownership set at the last reconcile, with each unit's kind. A teardown renders no source, and needs this
+    /// to hold the units that do not exist at the moment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owned: BTreeMap<Name, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: Option<Mark>,
+}
+
+/// What an environment that exists only in state was made from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Instance {
+    pub template: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: Map,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub desired: Desired,
+    pub observed: Observed,
+}
+
+/// Who asked for something, when and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub by: String,
+    pub at: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+}
+
+impl Mark {
+    pub fn describe(&self) -> String {
+        match &self.reason {
+            Some(reason) => format!("by {}: {reason}", self.by),
+            None => format!("by {}", self.by),
+        }
+    }
+}
+
+impl State {
+    pub fn new(name: Name, instance: Option<Instance>) -> Self {
+        let environment = EnvironmentRecord { name, instance, owned: BTreeMap::new(), deleted: None };
+        Self { environment, units: BTreeMap::new() }
+    }
+
+    pub fn unit(&self, name: &Name) -> Option<&Record> {
+        self.units.get(name).map(Arc::as_ref)
+    }
+
+    pub fn deployment(&self, name: &Name) -> Option<&Deployment> {
+        self.unit(name)?.deployment()
+    }
+
+    pub fn receipt(&self, name: &Name) -> Option<&Receipt> {
+        self.unit(name)?.observed.receipt.as_ref()
+    }
+
+    pub fn is_held(&self, name: &Name) -> bool {
+        self.unit(name).is_some_and(|record| record.desired.hold.is_some())
+    }
+
+    /// What the unit's condition is, if it has one, and what gets it going again.
+    pub fn condition_problem(&self, unit: &Name) -> Option<Diagnostic> {
+        let condition = self.unit(unit)?.observed.condition.as_ref()?;
+        let code = if condition.state == Trouble::Failed { codes::UNIT_FAILED } else { codes::UNIT_UNCERTAIN };
+        let fix = match self.deployment(unit)?.traits.converges {
+            true => "the next run tries it again by itself".into(),
+            false => format!(
+                "it is not idempotent: check its resources, then allow another attempt with \
+                 `nyl recover -e {} --unit {unit} --retry --reason TEXT`",
+                self.environment.name
+            ),
+        };
+        Some(Diagnostic::error(code, format!("{unit}: {}", condition.message)).fix(fix))
+    }
+
+    /// The kind on record, also of an owned unit that has no documents.
+    pub fn kind(&self, name: &Name) -> Option<&str> {
+        self.unit(name).map(|record| &record.desired.kind).or(self.environment.owned.get(name)).map(String::as_str)
+    }
+}
+
+impl Record {
+    pub fn deployment(&self) -> Option<&Deployment> {
+        self.desired.incarnation.deployment()
+    }
+
+    pub fn phase(&self) -> Option<Phase> {
+        self.desired.incarnation.phase()
+    }
+
+    /// Whether it is on its way out. That includes a held unit with a request, which protects what it depends on.
+    pub fn is_deleting(&self) -> bool {
+        self.phase() == Some(Phase::Deleting) || self.desired.teardown_request.is_some()
+    }
+
+    /// Whether its teardown has begun and waits for workloads to disappear.
+    pub fn is_waiting(&self) -> bool {
+        self.observed.wait.as_ref().is_some_and(|wait| wait.ended.is_none())
+    }
+}
