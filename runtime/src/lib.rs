@@ -4,15 +4,19 @@
 
 pub mod cache;
 pub mod cluster;
+pub mod driver;
 pub mod git;
 mod helm;
 pub mod output;
+pub mod process;
 pub mod project;
 pub mod publication;
 mod renderer;
 pub mod review;
+pub mod run;
 mod secrets;
 pub mod sources;
+pub mod state;
 pub mod statistics;
 pub mod surroundings;
 pub mod vendor;

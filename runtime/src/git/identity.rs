@@ -17,6 +17,13 @@ impl Identity {
         (fits(name) && fits(email)).then(|| Self { name: name.into(), email: email.into() })
     }
 
+    /// The account that runs nyl, for where Git knows no author.
+    pub fn of_user() -> Self {
+        let (user, system) = (std::env::var("USER").unwrap_or_default(), rustix::system::uname());
+        let known = Self::new(&user, &format!("{user}@{}", system.nodename().to_string_lossy()));
+        known.unwrap_or(Self { name: "nyl".into(), email: "nyl@localhost".into() })
+    }
+
     pub(super) fn now(&self) -> gix::actor::Signature {
         let time = gix::date::Time::now_local_or_utc();
         gix::actor::Signature { name: self.name.as_str().into(), email: self.email.as_str().into(), time }

@@ -14,6 +14,13 @@ pub enum Mode {
     Submodule,
 }
 
+impl Mode {
+    /// As `git ls-tree` shows it.
+    pub fn octal(self) -> String {
+        format!("{:06o}", EntryKind::from(self) as u16)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TreeEntry {
     pub path: String,

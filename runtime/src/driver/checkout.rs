@@ -1,0 +1,160 @@
+//! Private checkouts of source commits. They are reset rather than made anew, which costs one `stat` a file.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use nyl_cache::Stamp;
+use nyl_compiler::{Diagnostic, codes};
+use tempfile::TempDir;
+
+use super::SourceTree;
+use crate::git::{Mode, Result, TreeEntry};
+use crate::process::private_folder;
+
+/// Files are dated back to 2001, so that any write shows however coarse the file system's clock is.
+const DATE: Duration = Duration::from_secs(1_000_000_000);
+
+#[derive(Default)]
+pub struct Checkouts(Mutex<Vec<Copy>>);
+
+/// The files of a commit, without `.git`, for one job alone.
+pub struct Checkout<'p> {
+    pool: &'p Checkouts,
+    copy: Option<Copy>,
+    root: PathBuf,
+}
+
+struct Copy {
+    folder: TempDir,
+    written: HashMap<String, (TreeEntry, Stamp)>,
+}
+
+impl Checkouts {
+    pub fn take(&self, source: &SourceTree) -> Result<Checkout<'_>> {
+        let (files, used) = (source.files()?, self.0.lock().unwrap_or_else(PoisonError::into_inner).pop());
+        let failed =
+            |error| Diagnostic::error(codes::IO, format!("cannot check out commit {}: {error}", source.commit));
+        // A tool can leave a checkout in a state that cannot be cleaned.
+        let copy = match used.and_then(|mut copy| copy.reset(source, files).is_ok().then_some(copy)) {
+            Some(copy) => copy,
+            None => {
+                let mut copy = Copy { folder: private_folder("nyl-checkout-")?, written: HashMap::new() };
+                copy.reset(source, files).map(|()| copy).map_err(failed)?
+            }
+        };
+        Ok(Checkout { pool: self, root: copy.folder.path().canonicalize().map_err(failed)?, copy: Some(copy) })
+    }
+}
+
+impl Checkout<'_> {
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A folder of the repository, which no link may lead out of.
+    pub fn folder(&self, path: &str) -> Result<PathBuf> {
+        let folder =
+            self.root.join(path).canonicalize().ok().filter(|real| real.starts_with(&self.root) && real.is_dir());
+        folder.ok_or_else(|| {
+            Diagnostic::error(codes::FIELD_INVALID, format!("`{path}` is no folder of the source commit"))
+        })
+    }
+
+    /// Keeps it from being used again, because a process may still be at work in it.
+    pub fn discard(&mut self) {
+        self.copy = None;
+    }
+}
+
+impl Drop for Checkout<'_> {
+    fn drop(&mut self) {
+        self.pool.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.copy.take());
+    }
+}
+
+impl Copy {
+    fn reset(&mut self, source: &SourceTree, files: &[TreeEntry]) -> io::Result<()> {
+        let mut intact = HashMap::with_capacity(files.len());
+        self.sweep("", files, &mut intact)?;
+        self.written = intact;
+        for file in files {
+            if !self.written.contains_key(&file.path) {
+                let stamp = self.write(source, file)?;
+                self.written.insert(file.path.clone(), (file.clone(), stamp));
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes everything below `prefix` that is not exactly as wanted.
+    fn sweep(
+        &mut self,
+        prefix: &str,
+        files: &[TreeEntry],
+        intact: &mut HashMap<String, (TreeEntry, Stamp)>,
+    ) -> io::Result<()> {
+        for entry in fs::read_dir(self.folder.path().join(prefix))? {
+            let entry = entry?;
+            let (path, found) = (format!("{prefix}{}", entry.file_name().to_string_lossy()), entry.metadata()?);
+            let first_from = |path: &str| files.get(files.partition_point(|file| *file.path < *path));
+            if found.is_dir() {
+                let (below, usable) = (path + "/", found.permissions().mode() & 0o700 == 0o700);
+                match usable && first_from(&below).is_some_and(|file| file.path.starts_with(&below)) {
+                    true => self.sweep(&below, files, intact)?,
+                    false => fs::remove_dir_all(entry.path())?,
+                }
+                continue;
+            }
+            match self.written.remove(&path) {
+                Some(known)
+                    if first_from(&path) == Some(&known.0)
+                        && known.1 == Stamp::of(&found)
+                        && has_mode(&found, known.0.mode) =>
+                {
+                    intact.insert(path, known);
+                }
+                _ => fs::remove_file(entry.path())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, source: &SourceTree, file: &TreeEntry) -> io::Result<Stamp> {
+        let path = self.folder.path().join(&file.path);
+        // A commit can hold a link and a folder whose names the file system takes for the same.
+        for folder in
+            path.ancestors().skip(1).take(file.path.matches('/').count()).collect::<Vec<_>>().into_iter().rev()
+        {
+            fs::create_dir(folder).or_else(|error| folder.symlink_metadata()?.is_dir().then_some(()).ok_or(error))?;
+        }
+        let bytes = || source.repository.blob(file.id).map_err(|problem| io::Error::other(problem.message));
+        match file.mode {
+            Mode::Folder | Mode::Submodule => fs::create_dir(&path)?,
+            Mode::Link => std::os::unix::fs::symlink(OsStr::from_bytes(&bytes()?), &path)?,
+            Mode::File | Mode::Executable => {
+                let mode = if file.mode == Mode::Executable { 0o755 } else { 0o644 };
+                let mut new = fs::File::options().write(true).create_new(true).mode(mode).open(&path)?;
+                new.write_all(&bytes()?)?;
+                new.set_modified(SystemTime::UNIX_EPOCH + DATE)?;
+            }
+        }
+        Ok(Stamp::of(&path.symlink_metadata()?))
+    }
+}
+
+fn has_mode(found: &fs::Metadata, mode: Mode) -> bool {
+    let owner = found.permissions().mode() & 0o700;
+    match mode {
+        Mode::File => owner == 0o600,
+        Mode::Executable => owner == 0o700,
+        // A link cannot be dated back, so it is made again.
+        _ => false,
+    }
+}

@@ -1,0 +1,135 @@
+//! The kinds of unit. The engine knows them only through [`Driver`].
+
+mod checkout;
+mod command;
+mod context;
+mod source;
+
+use nyl_compiler::diagnostic::suggestion;
+use nyl_compiler::environment::run::Kinds;
+use nyl_compiler::environment::state::{Traits, Wait};
+use nyl_compiler::environment::{Bind, DeletionPolicy, Target, Unit, Units};
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
+use nyl_yaml::{Map, Value};
+
+pub use checkout::{Checkout, Checkouts};
+pub use context::{Console, Context, Secrets, Shared};
+pub use source::{SourceTree, Sources};
+
+pub type Drivers = [&'static dyn Driver];
+
+pub const DRIVERS: &Drivers = &[&command::Command];
+
+/// A kind of unit. Methods block, and each job has a thread of its own.
+///
+/// What a kind can do beyond applying is optional, and [`Traits`] says what it does for one spec: teardown, plans that
+/// bind approvals, resource scopes and teardown readiness.
+pub trait Driver: Sync {
+    fn kind(&self) -> &'static str;
+
+    /// The artifacts that its receipts hold.
+    fn artifacts(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Checks a spec, and says what follows from it alone. Before a run, references are filled with samples.
+    fn describe(&self, unit: &Unit, spec: &Value) -> Outcome<Traits>;
+
+    /// Adds what follows from the source's files, such as the digest of those that the unit reads.
+    fn inspect(&self, unit: &Unit, spec: &Value, source: &SourceTree, traits: &mut Traits) -> Outcome<()>;
+
+    /// Does everything that has no effect on resources. It may be all that happens: for `nyl plan`, or when an
+    /// approval does not fit. A failure here leaves nothing on record.
+    fn prepare<'c>(&self, cx: &'c Context<'_>) -> Result<Box<dyn Prepared + 'c>, Diagnostic>;
+
+    /// Waits between the phases of a teardown for as long as is worthwhile, sleeping with [`Context::pause`]. Returns
+    /// what ended the wait, or why it goes on. A confirmation ends it whatever is returned.
+    fn wait(&self, _cx: &Context<'_>, wait: &Wait) -> Result<String, String> {
+        Err(wait.reason.clone())
+    }
+}
+
+pub trait Prepared {
+    /// What executing would change, in canonical form and without sensitive values. An approval binds to this.
+    fn changes(&self) -> Option<Value> {
+        None
+    }
+
+    /// Called only after the job was announced under the lease.
+    fn execute(self: Box<Self>) -> Result<Done, Failure>;
+}
+
+pub enum Done {
+    /// The engine checks the outputs against their declarations, and drops what must not be recorded.
+    Applied { outputs: Map, artifacts: Map },
+    /// `facts` go into the report and the transition commit.
+    Removed { facts: Map },
+    /// The first phase of a teardown is done. Once the wait ends, the job comes again with it.
+    Waiting(Wait),
+}
+
+/// The messages are recorded, and so must not quote a tool.
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    Failed(String),
+    Uncertain(String),
+    Unstarted,
+}
+
+pub fn find(drivers: &Drivers, kind: &str) -> Result<&'static dyn Driver, Diagnostic> {
+    drivers.iter().copied().find(|driver| driver.kind() == kind).ok_or_else(|| {
+        Diagnostic::error(codes::KIND_UNKNOWN, format!("there is no kind of unit named `{kind}`"))
+            .fix(suggestion(kind, drivers.iter().map(|driver| driver.kind())))
+    })
+}
+
+/// What is wrong with an ownership set, as far as that shows before anything runs.
+pub fn check(drivers: &Drivers, units: &Units) -> Diagnostics {
+    units.values().filter_map(|unit| check_unit(drivers, unit, units).err()).flatten().collect()
+}
+
+fn check_unit(drivers: &Drivers, unit: &Unit, units: &Units) -> Outcome<()> {
+    let driver = find(drivers, &unit.kind).map_err(|problem| problem.at(unit.span("kind")))?;
+    let (traits, settings) = (driver.describe(unit, &unit.sample(units))?, &unit.settings);
+    let invalid =
+        |path, message: String| Err(Diagnostic::error(codes::FIELD_INVALID, message).at(unit.span(path)).into());
+    if settings.deletion_policy == Some(DeletionPolicy::Teardown) && !traits.tears_down {
+        return invalid("spec.deletionPolicy", format!("this {} has no teardown", unit.kind));
+    }
+    if settings.approval.is_some_and(|approval| approval.bind == Some(Bind::Plan)) && !traits.plans {
+        return invalid("spec.approval.bind", format!("a {} makes no plan to bind an approval to", unit.kind));
+    }
+    for reference in &unit.references {
+        let producer = units.get(&reference.unit).and_then(|producer| find(drivers, &producer.kind).ok());
+        if let (Target::Artifact(name), Some(producer)) = (&reference.target, producer)
+            && !producer.artifacts().contains(&&**name)
+        {
+            let message = format!("{} is a {}, which records no artifact `{name}`", reference.unit, producer.kind());
+            return Err(Diagnostic::error(codes::UNIT_REFERENCE, message)
+                .at(unit.span_in_spec(&reference.path))
+                .into());
+        }
+    }
+    Ok(())
+}
+
+/// Answers the planner's questions from one source commit. A teardown has none, and asks none.
+pub struct Inspector<'i> {
+    pub drivers: &'i Drivers,
+    pub source: Option<&'i SourceTree>,
+}
+
+impl Kinds for Inspector<'_> {
+    fn traits(&self, unit: &Unit, spec: &Value) -> Result<Traits, Diagnostic> {
+        let driver = find(self.drivers, &unit.kind)?;
+        let inspected = driver.describe(unit, spec).and_then(|mut traits| {
+            self.source.map(|source| driver.inspect(unit, spec, source, &mut traits)).transpose().map(|_| traits)
+        });
+        inspected.map_err(|mut problems| {
+            let others = problems.split_off(1.min(problems.len()));
+            let first =
+                problems.pop().unwrap_or_else(|| Diagnostic::error(codes::FIELD_INVALID, "its spec is invalid"));
+            others.into_iter().fold(first, |first, other| first.note(other.message))
+        })
+    }
+}

@@ -1,0 +1,68 @@
+use std::io;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+/// Why every tool of a run has to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// SIGINT or SIGTERM.
+    Cancelled,
+    /// The lease could not be renewed.
+    Deadline,
+}
+
+/// Watches signals and the lease's deadline on a thread of its own, so that a push that hangs cannot keep tools alive.
+pub struct Supervisor {
+    pub(super) runtime: Runtime,
+    pub kill_grace: Duration,
+    stop: watch::Sender<Option<Stop>>,
+    deadline: watch::Sender<Option<Instant>>,
+}
+
+impl Supervisor {
+    /// From now on SIGINT and SIGTERM stop the run instead of the process.
+    pub fn start(kill_grace: Duration) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let (stop, (deadline, mut deadlines)) = (watch::Sender::new(None), watch::channel(None::<Instant>));
+        let entered = runtime.enter();
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        drop(entered);
+        let sender = stop.clone();
+        runtime.spawn(async move {
+            let cause = loop {
+                let deadline = *deadlines.borrow_and_update();
+                let passed = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into());
+                tokio::select! {
+                    biased;
+                    _ = interrupt.recv() => break Stop::Cancelled,
+                    _ = terminate.recv() => break Stop::Cancelled,
+                    Ok(()) = deadlines.changed() => {}
+                    () = passed, if deadline.is_some() => break Stop::Deadline,
+                }
+            };
+            sender.send_replace(Some(cause));
+        });
+        Ok(Self { runtime, kill_grace, stop, deadline })
+    }
+
+    pub fn stop_tools_at(&self, deadline: Instant) {
+        self.deadline.send_replace(Some(deadline));
+    }
+
+    pub fn stopped(&self) -> Option<Stop> {
+        *self.stop.borrow()
+    }
+
+    /// Sleeps, but no longer than until the run is stopped.
+    pub fn pause(&self, duration: Duration) -> Option<Stop> {
+        self.runtime.handle().block_on(async { tokio::time::timeout(duration, self.until_stopped()).await.ok() })
+    }
+
+    pub(super) async fn until_stopped(&self) -> Stop {
+        let mut stop = self.stop.subscribe();
+        stop.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Cancelled)
+    }
+}

@@ -1,0 +1,260 @@
+//! `reconcile` and `teardown`, which differ only in what they ask the planner.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nyl_compiler::environment::listed;
+use nyl_compiler::environment::run::{
+    self, Conclusion, Goal, Imported, Plan, Request, Schedule, Situation, Status, Verdict, Verdicts,
+};
+use nyl_compiler::environment::state::{Change, Mark, State};
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, World, codes};
+
+use super::executor::{Ending, Executor};
+use super::session::Attempt;
+use super::source::Rendered;
+use super::{Report, Session};
+use crate::driver::{Inspector, Secrets, Shared, Sources};
+use crate::process::Stop;
+use crate::state::{Lease, Pushed, Snapshot, Standing, Tenure, Transition};
+
+/// How often the last push is tried before the run leaves its checkpoints to a takeover.
+const LAST_PUSH_ATTEMPTS: u32 = 4;
+
+pub struct Run {
+    pub request: Request,
+    /// For a reconcile the revision to render. For a teardown the stand-in for commits that are gone.
+    pub source: Option<String>,
+    pub concurrency: usize,
+}
+
+/// What a run is planned from.
+pub(super) struct Basis {
+    pub committed: State,
+    pub imported: Imported,
+    pub plan: Arc<Plan>,
+}
+
+impl Run {
+    fn operation(&self) -> &'static str {
+        if self.is_teardown() { "teardown" } else { "reconcile" }
+    }
+
+    fn is_teardown(&self) -> bool {
+        matches!(self.request.goal, Goal::Teardown { .. })
+    }
+}
+
+impl Session<'_> {
+    pub fn request(&self, goal: Goal) -> Request {
+        Request::new(self.run.clone(), self.mark.clone(), goal)
+    }
+
+    pub fn converge(&self, run: &Run) -> Outcome<Report> {
+        let (sources, mut rendered) = (self.sources(run), None);
+        let mut report = self.in_turn(|snapshot| match snapshot.standing() {
+            Standing::Live(lease) => self.deliver_confirmation(snapshot, lease, &run.request),
+            _ => {
+                let basis = self.basis(snapshot, run, &sources, &mut rendered)?;
+                match rendered.as_ref().and_then(|rendered| rendered.unprotected.clone()) {
+                    Some(problem) => Err(problem.into()),
+                    None => self.attempt(snapshot, run, &basis, &sources, rendered.as_ref()),
+                }
+            }
+        })?;
+        report.diagnostics.splice(..0, rendered.map_or_else(|| self.warnings(), |rendered| rendered.warnings));
+        Ok(report)
+    }
+
+    pub(super) fn sources(&self, run: &Run) -> Sources {
+        Sources::new(self.clone.clone(), run.source.clone())
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        let world = self.checkout.as_ref().map(|checkout| Arc::clone(&checkout.world));
+        let missing =
+            || Diagnostic::error(codes::UNIT_ENV, "its secrets are the project's, and there is no project here");
+        Secrets::new(move || world.as_ref().ok_or_else(missing)?.secrets())
+    }
+
+    /// `rendered` keeps the source between attempts.
+    pub(super) fn basis(
+        &self,
+        snapshot: &Snapshot,
+        run: &Run,
+        sources: &Sources,
+        rendered: &mut Option<Rendered>,
+    ) -> Outcome<Basis> {
+        let committed = self.store.state(snapshot)?;
+        let instance = committed.environment.instance.as_ref().filter(|_| self.template.is_some());
+        if !run.is_teardown() && rendered.as_ref().is_none_or(|rendered| rendered.instance.as_ref() != instance) {
+            *rendered = Some(self.render(sources, run.source.as_deref(), instance)?);
+        }
+        let mut state = committed.clone();
+        let imported = self.store.replay(snapshot, &mut state)?;
+        let ownership = rendered.as_ref().map(|rendered| Arc::clone(&rendered.ownership)).unwrap_or_default();
+        let situation = Situation { request: run.request.clone(), state, imported: imported.clone(), ownership };
+        let plan = match rendered.as_ref().map(|rendered| &rendered.renderer).or(self.checkout.as_ref()) {
+            Some(renderer) => renderer.compiler.plan(situation)?,
+            None => Arc::new(run::plan(Arc::new(situation))?),
+        };
+        Ok(Basis { committed, imported, plan })
+    }
+
+    fn attempt(
+        &self,
+        snapshot: &Snapshot,
+        run: &Run,
+        basis: &Basis,
+        sources: &Sources,
+        rendered: Option<&Rendered>,
+    ) -> Outcome<Attempt<Report>> {
+        let kinds = Inspector { drivers: self.drivers, source: rendered.map(|rendered| &rendered.tree) };
+        let mut schedule = Schedule::new(Arc::clone(&basis.plan), &kinds);
+        let closing = Closing { lease: self.lease(run.operation()), snapshot, basis, rendered };
+        // Without a tool to run, one push or none is all it takes.
+        if !schedule.has_task() {
+            let conclusion = schedule.conclude();
+            let heads = self.store.commit(snapshot, &closing.transition(&conclusion), true)?;
+            return Ok(
+                heads.map_or(Attempt::Raced, |heads| Attempt::Done(Report { heads, ..closing.report(conclusion) }))
+            );
+        }
+        let supervisor = self.supervisor()?;
+        let begun =
+            Tenure::begin(&self.store, snapshot, closing.lease.clone(), supervisor.kill_grace, schedule.unsaved())?;
+        let Some(mut tenure) = begun else { return Ok(Attempt::Raced) };
+        schedule.saved(&[]);
+        let (environment, secrets, console) = (self.environment(), &self.secrets(), self.console);
+        let shared = Shared {
+            environment,
+            run: &self.run,
+            sources,
+            secrets,
+            console,
+            supervisor,
+            checkouts: Default::default(),
+        };
+        let mut ending = Executor::run(&mut schedule, &mut tenure, &shared, self.drivers, run.concurrency);
+        if supervisor.stopped() == Some(Stop::Cancelled) {
+            ending.diagnostics.push(Diagnostic::error(codes::RUN_CANCELLED, "the run was cancelled"));
+        }
+        let mut conclusion = schedule.conclude();
+        let problems = self.close(&mut tenure, &closing, &mut conclusion, ending);
+        conclusion.diagnostics.extend(problems);
+        Ok(Attempt::Done(Report { heads: tenure.heads(), ..closing.report(conclusion) }))
+    }
+
+    /// Writes the transition and frees the lease. Where that fails, the checkpoints stay for a takeover.
+    fn close(
+        &self,
+        tenure: &mut Tenure<'_>,
+        closing: &Closing<'_>,
+        conclusion: &mut Conclusion,
+        ending: Ending,
+    ) -> Diagnostics {
+        let Ending { mut lost, mut unsaved, mut diagnostics } = ending;
+        let mut failures = 0;
+        while lost.is_none() && failures < LAST_PUSH_ATTEMPTS {
+            tenure.signals().iter().for_each(|change| _ = conclusion.state.apply(change));
+            match tenure.commit(&closing.transition(conclusion), true) {
+                Pushed::Landed => return diagnostics,
+                Pushed::Overtaken => {}
+                Pushed::Lost => lost = Some("was broken or taken over"),
+                Pushed::Failed(problem) => {
+                    std::thread::sleep(Duration::from_millis(100) * 2u32.pow(failures));
+                    (unsaved, failures) = (Some(problem), failures + 1);
+                }
+            }
+        }
+        diagnostics.extend(unsaved);
+        diagnostics.push(match lost {
+            Some(why) => Diagnostic::error(codes::LEASE_LOST, format!("the lease {why}, so this run wrote no state")),
+            None => {
+                Diagnostic::error(codes::STATE_UNSAVED, format!("cannot write the state to {}", self.store.location))
+            }
+        });
+        // Its tools have ended, so nobody needs to wait for the lease to expire. If this fails too, it does expire.
+        let _ = tenure.abandon(Mark { reason: Some("the run could not write the state".into()), ..self.mark.clone() });
+        diagnostics
+    }
+
+    /// A confirmation goes to the run that waits for it. For anything else the lease is simply taken.
+    fn deliver_confirmation(&self, snapshot: &Snapshot, lease: &Lease, request: &Request) -> Outcome<Attempt<Report>> {
+        let units = request.units.as_ref().unwrap_or(&lease.awaits);
+        let confirms = matches!(request.goal, Goal::Teardown { confirm_removed: true, .. });
+        if !confirms || units.is_empty() || !units.is_subset(&lease.awaits) {
+            return Ok(Attempt::Busy(lease.clone().into()));
+        }
+        let (state, how) = (self.store.state(snapshot)?, format!("confirmed {}", self.mark.describe()));
+        let changes: Vec<_> =
+            units.iter().map(|unit| Change::EndWait { unit: unit.clone(), how: how.clone() }).collect();
+        if !self.store.signal(snapshot, lease, &changes)? {
+            return Ok(Attempt::Raced);
+        }
+        let message = format!("the confirmation for {} went to run {}", listed(units), lease.run);
+        let verdict =
+            |unit| Verdict::new(state.kind(unit).unwrap_or_default(), Status::TearingDown, "confirmation delivered");
+        Ok(Attempt::Done(Report {
+            heads: snapshot.heads,
+            units: units.iter().map(|unit| (unit.clone(), verdict(unit))).collect(),
+            delivered: true,
+            ..vec![Diagnostic::info(codes::CONFIRMATION_DELIVERED, message)].into()
+        }))
+    }
+}
+
+/// What the end of a run is recorded and reported with.
+struct Closing<'c> {
+    lease: Lease,
+    snapshot: &'c Snapshot,
+    basis: &'c Basis,
+    rendered: Option<&'c Rendered>,
+}
+
+impl Closing<'_> {
+    fn transition<'t>(&'t self, conclusion: &'t Conclusion) -> Transition<'t> {
+        let Basis { committed, imported, .. } = self.basis;
+        let source_commits: BTreeSet<_> = match self.rendered {
+            Some(rendered) => [rendered.ownership.source.commit.clone()].into(),
+            None => {
+                let deployments = conclusion.verdicts.iter().filter_map(|(unit, _)| committed.deployment(unit));
+                deployments.map(|deployment| deployment.source.commit.clone()).collect()
+            }
+        };
+        Transition {
+            lease: &self.lease,
+            before: Some(committed),
+            after: &conclusion.state,
+            verdicts: &conclusion.verdicts,
+            source_commits,
+            notes: takeover_notes(self.snapshot, &imported.verdicts),
+            paired: true,
+        }
+    }
+
+    fn report(&self, conclusion: Conclusion) -> Report {
+        let diagnostics = takeover_notice(self.snapshot).into_iter().chain(conclusion.diagnostics).collect();
+        Report { run: Some(self.lease.run.clone()), units: conclusion.verdicts, diagnostics, ..Report::default() }
+    }
+}
+
+pub(super) fn takeover_notice(snapshot: &Snapshot) -> Option<Diagnostic> {
+    let lease = snapshot.holder()?;
+    Some(Diagnostic::info(
+        codes::RUN_IMPORTED,
+        format!("{}; its checkpoints were imported", lease.dead_problem().message),
+    ))
+}
+
+/// The dead run wrote no commit of its own, so its part of the audit trail goes into this one.
+pub(super) fn takeover_notes(snapshot: &Snapshot, imported: &Verdicts) -> Vec<String> {
+    let notice = takeover_notice(snapshot).map(|notice| format!("Takeover ({})", notice.message));
+    let results = imported.iter().map(|(unit, verdict)| {
+        let facts =
+            if verdict.facts.is_empty() { String::new() } else { format!(" {}", serde_json::json!(verdict.facts)) };
+        format!("- imported {unit}, {}: {}{facts}", verdict.status, verdict.detail)
+    });
+    notice.into_iter().chain(results).collect()
+}

@@ -1,0 +1,155 @@
+//! The operations that only read: they take no lease, and show a run's checkpoints on top of the committed state.
+
+use std::sync::Arc;
+
+use nyl_compiler::diagnostic::suggestion;
+use nyl_compiler::environment::Name;
+use nyl_compiler::environment::run::{Job, Status, Verdict, preview, unknown_unit};
+use nyl_compiler::environment::state::State;
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
+use nyl_yaml::Value;
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::session::as_warning;
+use super::worker::masked;
+use super::{Report, Run, Session};
+use crate::driver::{self, Context, Inspector, Shared, Sources};
+use crate::state::{Snapshot, Standing};
+
+impl Session<'_> {
+    pub fn status(&self) -> Outcome<Report> {
+        let (snapshot, state) = self.known()?;
+        let running = live_run(&snapshot);
+        let units = state.units.iter().map(|(name, record)| {
+            let (desired, deployment) = (&record.desired, record.deployment());
+            let verdict = Verdict::of_record(record, running)
+                .with("uid", deployment.map(|deployment| &deployment.uid))
+                .with("sourceCommit", deployment.map(|deployment| &deployment.source.commit))
+                .with("hold", &desired.hold)
+                .with("teardownRequest", &desired.teardown_request);
+            (name.clone(), verdict)
+        });
+        Ok(Report { units: units.collect(), ..view(&snapshot, self.warnings()) })
+    }
+
+    pub fn output(&self, unit: &Name, name: &str) -> Outcome<Value> {
+        let (_, state) = self.known()?;
+        let record = state.unit(unit).ok_or_else(|| unknown_unit(self.environment(), unit, state.units.keys()))?;
+        let unknown = |message: String| Diagnostic::error(codes::OUTPUT_UNKNOWN, message);
+        let outputs =
+            &state.receipt(unit).ok_or_else(|| unknown(format!("{unit} has no receipt")).fix("reconcile it"))?.outputs;
+        let declared = record.deployment().and_then(|deployment| deployment.settings.outputs.get(name));
+        let missing = || match declared.is_some_and(|output| output.sensitive) {
+            true => unknown(format!("{unit}/{name} is sensitive, and so is not recorded"))
+                .fix("read it where the unit keeps it"),
+            false => unknown(format!("{unit} has no output `{name}`"))
+                .fix(suggestion(name, outputs.keys().map(String::as_str))),
+        };
+        Ok(outputs.get(name).cloned().ok_or_else(missing)?)
+    }
+
+    /// What `run` would do.
+    pub fn plan(&self, run: &Run) -> Outcome<Report> {
+        let (snapshot, sources, mut rendered) = (self.snapshot()?, self.sources(run), None);
+        let basis = self.basis(&snapshot, run, &sources, &mut rendered)?;
+        let kinds = Inspector { drivers: self.drivers, source: rendered.as_ref().map(|rendered| &rendered.tree) };
+        let mut preview = preview(Arc::clone(&basis.plan), &kinds);
+        let mut diagnostics = match &rendered {
+            Some(rendered) => {
+                rendered.warnings.iter().cloned().chain(rendered.unprotected.clone().map(as_warning)).collect()
+            }
+            None => self.warnings(),
+        };
+        // What an earlier run left is a finding of the plan, not a failure of it.
+        let on_record = |found: &Diagnostic| [codes::UNIT_FAILED, codes::UNIT_UNCERTAIN].contains(&found.code);
+        diagnostics.extend(
+            preview.diagnostics.into_iter().map(|found| if on_record(&found) { as_warning(found) } else { found }),
+        );
+        for (job, digest) in preview.jobs.iter().zip(self.digests(&preview.jobs, &sources, run.concurrency)?) {
+            let Some(verdict) = preview.verdicts.get_mut(&job.unit) else { continue };
+            match digest {
+                Ok(facts) => verdict.facts.extend(facts),
+                Err(mut problem) => {
+                    (verdict.status, verdict.detail) = (Status::Failed, problem.message.clone());
+                    problem.message = format!("{}: {}", job.unit, problem.message);
+                    diagnostics.push(problem);
+                }
+            }
+        }
+        let units = preview.verdicts.iter().map(|(name, verdict)| {
+            let uid = basis.plan.state().deployment(name).map(|deployment| &deployment.uid);
+            let digest = verdict.facts.get("digest").cloned();
+            (name.clone(), verdict.clone().with("uid", uid).with("digest", digest))
+        });
+        Ok(Report { units: units.collect(), waves: Some(preview.waves), ..view(&snapshot, diagnostics) })
+    }
+
+    /// Each job's digest, and the changes that it covers. Only a digest that binds a plan needs the driver.
+    fn digests(
+        &self,
+        jobs: &[Job],
+        sources: &Sources,
+        concurrency: usize,
+    ) -> Outcome<Vec<Result<nyl_yaml::Map, Diagnostic>>> {
+        let facts = |job: &Job, changes: Option<Value>| {
+            let digest = ("digest".to_owned(), json!(job.digest(changes.as_ref())));
+            [digest].into_iter().chain(changes.map(|changes| ("changes".into(), changes))).collect()
+        };
+        if !jobs.iter().any(|job| job.gate.binds_plan) {
+            return Ok(jobs.iter().map(|job| Ok(facts(job, None))).collect());
+        }
+        let (environment, secrets, console, supervisor) =
+            (self.environment(), &self.secrets(), self.console, self.supervisor()?);
+        let shared = Shared {
+            environment,
+            run: &self.run,
+            sources,
+            secrets,
+            console,
+            supervisor,
+            checkouts: Default::default(),
+        };
+        let drivers = self.drivers;
+        let changes = |job: &Job| {
+            let cx = Context::new(&shared, job.clone(), Arc::default())?;
+            let prepared = driver::find(drivers, &job.kind)?.prepare(&cx).map_err(|problem| masked(&cx, problem))?;
+            Ok(prepared.changes())
+        };
+        let one = |job: &Job| Ok(facts(job, if job.gate.binds_plan { changes(job)? } else { None }));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(concurrency).build();
+        let pool = pool.map_err(|error| Diagnostic::error(codes::IO, format!("cannot start threads: {error}")))?;
+        let digests = pool.install(|| jobs.par_iter().with_max_len(1).map(one).collect());
+        match supervisor.stopped() {
+            Some(_) => Err(Diagnostic::error(codes::RUN_CANCELLED, "the plan was cancelled").into()),
+            None => Ok(digests),
+        }
+    }
+
+    fn known(&self) -> Outcome<(Snapshot, State)> {
+        let snapshot = self.snapshot()?;
+        let mut state = self.store.state(&snapshot)?;
+        self.store.replay(&snapshot, &mut state)?;
+        Ok((snapshot, state))
+    }
+}
+
+fn live_run(snapshot: &Snapshot) -> Option<&str> {
+    if let Standing::Live(lease) = snapshot.standing() { Some(&lease.run) } else { None }
+}
+
+fn view(snapshot: &Snapshot, mut diagnostics: Diagnostics) -> Report {
+    diagnostics.extend(match snapshot.standing() {
+        Standing::Free => None,
+        Standing::Live(lease) => Some(as_warning(lease.held_problem())),
+        Standing::Dead(lease) => Some(as_warning(lease.dead_problem())),
+    });
+    let lease = snapshot.holder().cloned();
+    Report {
+        run: lease.as_ref().map(|lease| lease.run.clone()),
+        heads: snapshot.heads,
+        is_view: true,
+        lease,
+        ..diagnostics.into()
+    }
+}
