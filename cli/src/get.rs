@@ -32,6 +32,8 @@ pub enum Command {
     /// ApplicationGroups
     #[command(alias = "application-group")]
     ApplicationGroups(Arguments),
+    #[command(flatten)]
+    Environment(crate::environment::Get),
 }
 
 #[derive(Args)]
@@ -54,6 +56,7 @@ pub fn run(command: Command) -> Status {
         Command::Targets(arguments) => list(Kind::DeploymentTarget, &arguments),
         Command::AppProjects(arguments) => list(Kind::AppProjectDefinition, &arguments),
         Command::ApplicationGroups(arguments) => list(Kind::ApplicationGroup, &arguments),
+        Command::Environment(command) => crate::environment::get(command),
     }
 }
 

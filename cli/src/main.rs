@@ -1,5 +1,6 @@
 //! The `nyl` program: arguments in, text out.
 
+mod environment;
 mod get;
 mod publication;
 mod render;
@@ -9,7 +10,7 @@ mod vendor;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use nyl_compiler::Outcome;
 
 #[global_allocator]
@@ -48,10 +49,13 @@ enum Command {
     /// List resources
     #[command(subcommand)]
     Get(get::Command),
+    #[command(flatten)]
+    Environment(environment::Command),
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments =
+        Arguments::try_parse().unwrap_or_else(|error| environment::refuse_usage(&error, Arguments::command()));
     terminal::set_up(&arguments.terminal);
     let status = match arguments.command {
         Command::RenderTree(arguments) => render::tree::run(&arguments),
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
         Command::Vendor(arguments) => vendor::run(&arguments),
         Command::Update(command) => update::run(command),
         Command::Get(command) => get::run(command),
+        Command::Environment(command) => environment::run(command),
     };
     status.unwrap_or_else(|problems| {
         terminal::show(&problems);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use nyl_compiler::diagnostic::Severity;
+use nyl_compiler::diagnostic::{Severity, distinct};
 use nyl_runtime::Project;
 
 use super::TreeRendering;
@@ -25,7 +25,14 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Status {
     let mut renderer = super::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
-    let (trees, warnings) = renderer.attempt(|renderer| renderer.compiler.validate())?;
+    let environments = nyl_runtime::run::validate(&renderer.compiler);
+    let ((trees, warnings), environments) =
+        match (renderer.attempt(|renderer| renderer.compiler.validate()), environments) {
+            (Ok(rendered), Ok(environments)) => (rendered, environments),
+            (rendered, environments) => {
+                return Err(distinct(rendered.err().into_iter().chain(environments.err()).flatten()));
+            }
+        };
     terminal::show(&warnings);
     let count = warnings.iter().filter(|warning| warning.severity == Severity::Warning).count();
     if arguments.strict && count > 0 {
@@ -33,6 +40,8 @@ pub fn run(arguments: &Arguments) -> Status {
         return Ok(ExitCode::FAILURE);
     }
     let releases = counted(trees.iter().map(|rendered| rendered.tree.releases.len()).sum(), "Release");
-    terminal::done(&format!("the project is valid ({}, {releases})", counted(trees.len(), "target")))?;
+    let environments =
+        if environments > 0 { format!(", {}", counted(environments, "environment")) } else { String::new() };
+    terminal::done(&format!("the project is valid ({}, {releases}{environments})", counted(trees.len(), "target")))?;
     Ok(ExitCode::SUCCESS)
 }

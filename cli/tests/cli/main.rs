@@ -7,5 +7,7 @@ mod cluster;
 mod compile;
 mod docs;
 mod publication;
+mod environment;
+#[allow(dead_code)]
 mod sandbox;
 mod sources;

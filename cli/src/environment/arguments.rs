@@ -1,0 +1,162 @@
+//! The flags that the environment commands share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use nyl_compiler::environment::run::{Approvals, Request};
+use nyl_compiler::environment::{Name, Period};
+use nyl_runtime::Setup;
+use nyl_runtime::cache::CacheMode;
+use nyl_runtime::git::Identity;
+use nyl_runtime::run::{Access, Run};
+
+use crate::terminal::Format;
+
+const KILL_GRACE: Period = Period::seconds(30);
+
+#[derive(Args)]
+pub struct Where {
+    /// The environment
+    #[arg(short, long, value_name = "NAME")]
+    pub environment: Name,
+    /// How to print the report
+    #[arg(short, long, value_enum, default_value_t)]
+    pub output: Format,
+    /// The repository with the state, in place of the declared one or when the declaration is gone
+    #[arg(long, value_name = "URL")]
+    state_repository: Option<String>,
+    /// A folder in the project
+    #[arg(default_value = ".")]
+    path: PathBuf,
+}
+
+/// The flags of every command that writes state.
+#[derive(Args)]
+pub struct Writing {
+    /// Why, for the audit trail
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Who the state commits are by, instead of Git's user.name and user.email
+    #[arg(long, value_name = "NAME <EMAIL>")]
+    author: Option<Identity>,
+    /// Wait up to this long for another run's lease, such as 10m
+    #[arg(long, value_name = "DURATION")]
+    wait_lease: Option<Period>,
+}
+
+#[derive(Args)]
+pub struct Units {
+    /// A unit; repeat the flag or separate names with commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    unit: Vec<Name>,
+}
+
+/// The flags that decide what a run does, and so what its plan shows.
+#[derive(Args)]
+pub struct Deciding {
+    #[command(flatten)]
+    units: Units,
+    /// The revision to render; for a teardown, the stand-in for recorded commits that cannot be fetched
+    #[arg(long, value_name = "REVISION")]
+    source: Option<String>,
+    /// Tear down units although tombstones, or units that have not moved on, still use them
+    #[arg(long)]
+    allow_dependents: bool,
+    /// Tear down although readiness requirements are unmet or a removal is unconfirmed
+    #[arg(long)]
+    allow_incomplete: bool,
+    /// How many units may run at once
+    #[arg(long, value_name = "COUNT", default_value = "4")]
+    concurrency: NonZeroUsize,
+}
+
+/// The flags of the commands that run units.
+#[derive(Args)]
+pub struct Running {
+    /// Start nothing more after the first failure, uncertain outcome or missing approval
+    #[arg(long)]
+    fail_fast: bool,
+    /// How long an interrupted tool has before it is killed
+    #[arg(long, value_name = "DURATION", default_value_t = KILL_GRACE)]
+    kill_grace: Period,
+    /// Approve a unit as it is when the run begins, or exactly what a digest from `nyl plan` covers
+    #[arg(long, value_name = "UNIT[=DIGEST]", value_delimiter = ',', value_parser = approval, help_heading = "Approvals")]
+    approve: Vec<(Name, Option<String>)>,
+    /// Approve every unit that needs no digest
+    #[arg(long, help_heading = "Approvals")]
+    approve_all: bool,
+    /// Who approved, if not the author
+    #[arg(long, value_name = "WHO", help_heading = "Approvals")]
+    approved_by: Option<String>,
+    /// Where the approval can be found, such as a ticket or a pipeline
+    #[arg(long, value_name = "TEXT", help_heading = "Approvals")]
+    approval_source: Option<String>,
+}
+
+fn approval(text: &str) -> Result<(Name, Option<String>), String> {
+    let Some((unit, digest)) = text.split_once('=') else { return Ok((text.parse()?, None)) };
+    match digest
+        .strip_prefix("sha256:")
+        .is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
+    {
+        true => Ok((unit.parse()?, Some(digest.to_lowercase()))),
+        false => Err("a digest is `sha256:` and 64 hexadecimal digits, as `nyl plan` shows it".into()),
+    }
+}
+
+impl Where {
+    pub fn access(&self, writing: Option<&Writing>) -> Access {
+        Access {
+            path: self.path.clone(),
+            environment: self.environment.clone(),
+            state_repository: self.state_repository.clone(),
+            author: writing.and_then(|writing| writing.author.clone()),
+            reason: writing.and_then(|writing| writing.reason.clone()),
+            wait_lease: writing.and_then(|writing| writing.wait_lease).map_or(Duration::ZERO, |period| period.0),
+            kill_grace: KILL_GRACE.0,
+            setup: Setup { build: env!("NYL_BUILD"), cache: CacheMode::Off, ..Setup::default() },
+        }
+    }
+}
+
+impl Units {
+    pub fn names(&self) -> BTreeSet<Name> {
+        self.unit.iter().cloned().collect()
+    }
+}
+
+impl Deciding {
+    pub fn run(&self, request: Request) -> Run {
+        let units = Some(self.units.names()).filter(|names| !names.is_empty());
+        let request = Request {
+            units,
+            allow_dependents: self.allow_dependents,
+            allow_incomplete: self.allow_incomplete,
+            ..request
+        };
+        Run { request, source: self.source.clone(), concurrency: self.concurrency.get() }
+    }
+}
+
+impl Running {
+    pub fn access(&self, access: Access) -> Access {
+        Access { kill_grace: self.kill_grace.0, ..access }
+    }
+
+    pub fn request(&self, request: Request) -> Request {
+        let mut units = BTreeMap::<_, BTreeSet<_>>::new();
+        for (unit, digest) in self.approve.iter().cloned() {
+            units.entry(unit).or_default().extend(digest);
+        }
+        let approvals = Approvals {
+            units,
+            all: self.approve_all,
+            by: self.approved_by.clone(),
+            source: self.approval_source.clone(),
+        };
+        Request { fail_fast: self.fail_fast, approvals, ..request }
+    }
+}

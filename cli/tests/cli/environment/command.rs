@@ -1,0 +1,141 @@
+//! The Command driver, and how tools are run and stopped.
+
+use super::*;
+
+fn shell(script: &str) -> Value {
+    json!({"command": ["sh", "-c", script], "outputs": null})
+}
+
+fn with(mut unit: Value, more: Value) -> Value {
+    unit.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    unit
+}
+
+#[test]
+fn a_tool_sees_only_the_stated_environment_and_gets_its_arguments_without_a_shell() {
+    let env = json!({"command": ["env"], "outputs": null, "env": {"passthrough": ["REGION"]}});
+    let mut dev = Dev::initialised(json!({"a": env, "b": {"command": ["echo", "$HOME; *"], "outputs": null}}));
+    dev.run("reconcile")
+        .exits(3)
+        .says("error[NYL-UNIT-ENV]: a: the variable REGION is missing")
+        .says("[dev/b] $HOME; *");
+    dev.sandbox.env.extend([("REGION".into(), "north".into()), ("OTHER".into(), "x".into())]);
+    let run = dev.run("reconcile").succeeds();
+    let seen: BTreeMap<_, _> =
+        run.stderr.lines().filter_map(|line| line.strip_prefix("[dev/a] ")?.split_once('=')).collect();
+    let names = "HOME NYL_ENVIRONMENT NYL_INPUTS NYL_OPERATION NYL_OUTPUTS NYL_UNIT PATH REGION";
+    assert_eq!(seen.keys().copied().collect::<Vec<_>>().join(" "), names);
+    assert_eq!(
+        [seen["NYL_ENVIRONMENT"], seen["NYL_UNIT"], seen["NYL_OPERATION"], seen["REGION"]],
+        ["dev", "a", "apply", "north"]
+    );
+    assert!(!Path::new(seen["HOME"]).exists());
+}
+
+#[test]
+fn each_tool_gets_a_clean_private_checkout_and_a_fresh_home() {
+    let spoil = "test \"$(cat same-size link)\" = oldold && test -x ../unit.sh && test -z \"$(ls -A ~)\" && \
+        test \"$(ls | tr '\\n' ' ')\" = 'folder link same-size ' && test -f folder/file && \
+        printf new > same-size && chmod -x ../unit.sh && rm -r folder link && ln -s / folder && mkdir junk && touch junk/x ~/x";
+    let unit = with(shell(spoil), json!({"workingDir": "work"}));
+    let dev = Dev::declared(json!({}));
+    dev.write("work/same-size", "old").write("work/folder/file", "");
+    std::os::unix::fs::symlink("same-size", dev.path("work/link")).unwrap();
+    dev.declare(json!({"a": unit, "b": unit, "c": unit}));
+    dev.run("state init").succeeds();
+    dev.expect("reconcile --concurrency 1", 0, "a:executed b:executed c:executed");
+    assert_eq!(dev.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn missing_mistyped_malformed_and_oversized_outputs_fail_the_unit() {
+    let unit = |script: &str| json!({"command": ["sh", "-c", format!("{script} > $NYL_OUTPUTS")]});
+    let dev = Dev::initialised(json!({
+        "missing": unit("true"), "mistyped": unit("echo '{\"id\": 1}'"), "list": unit("echo '[1]'"),
+        "large": unit("head -c 1048577 /dev/zero"), "windows": unit("printf '\\357\\273\\277{\"id\": \"x\"}\\r\\n'"),
+    }));
+    let report = dev.expect("reconcile", 3, "large:failed list:failed missing:failed mistyped:failed windows:executed");
+    for (unit, cause) in
+        [("missing", "`id` is missing"), ("mistyped", "type string"), ("list", "one JSON object"), ("large", "1 MiB")]
+    {
+        assert!(report["units"][unit]["detail"].as_str().unwrap().contains(cause), "{report:#}");
+    }
+}
+
+#[test]
+fn a_program_or_folder_that_is_not_there_fails_without_leaving_state() {
+    let dev = Dev::declared(json!({}));
+    std::os::unix::fs::symlink(dev.root(), dev.path("outside")).unwrap();
+    dev.declare(
+        json!({"a": {"command": ["./nyl.toml"]}, "b": {"command": ["echo hello"]}, "c": {"workingDir": "outside"}}),
+    );
+    dev.run("state init").succeeds();
+    dev.run("reconcile")
+        .exits(3)
+        .says("no executable `./nyl.toml`")
+        .says("`echo hello` on PATH")
+        .says("`outside` is no folder");
+    assert_eq!(dev.files_on("desired"), "environment.yaml");
+}
+
+/// `stubborn` counts interrupts and outlasts them, with a child that ignores them.
+fn stubborn(more: Value) -> (Dev, PathBuf) {
+    let dev = Dev::declared(json!({}));
+    let world = dev.world("").display().to_string();
+    let script = format!(
+        "trap 'echo interrupt >> {world}log' INT; sleep 300 & echo $$ $! > {world}new; mv {world}new {world}ids; while :; do wait; done"
+    );
+    let stubborn = with(with(shell(&script), json!({"dependsOn": ["first"]})), more);
+    dev.declare(json!({"first": {}, "stubborn": stubborn, "last": {"dependsOn": ["stubborn"]}}));
+    dev.run("state init").succeeds();
+    let ids = dev.world("ids");
+    (dev, ids)
+}
+
+#[test]
+fn a_timeout_interrupts_once_then_kills_the_whole_group() {
+    let (dev, ids) = stubborn(json!({"timeout": "1s"}));
+    dev.expect("reconcile --kill-grace 500ms", 4, "first:executed last:blocked stubborn:uncertain");
+    eventually("the processes to end", || !any_alive(&ids));
+    assert_eq!(dev.log(), "apply first, interrupt");
+}
+
+#[test]
+fn a_cancelled_run_interrupts_once_records_what_finished_and_frees_the_lease() {
+    for name in ["INT", "TERM"] {
+        let (dev, ids) = stubborn(json!({}));
+        let run = dev.spawn("reconcile --kill-grace 500ms");
+        eventually("the tool", || ids.exists());
+        signal(&run, name);
+        eventually("the interrupt", || dev.read("../world/log").contains("interrupt"));
+        signal(&run, name);
+        finish(run).exits(4).says("error[NYL-RUN-CANCELLED]");
+        eventually("the processes to end", || !any_alive(&ids));
+        assert_eq!(dev.log(), "apply first, interrupt");
+        assert_eq!(dev.expect("status", 0, "first:active stubborn:uncertain").get("lease"), None);
+    }
+}
+
+#[test]
+fn tools_are_stopped_when_nyl_itself_is_killed() {
+    let (dev, ids) = stubborn(json!({}));
+    let mut run = dev.spawn("reconcile --kill-grace 500ms");
+    eventually("the tool", || ids.exists());
+    run.kill().and_then(|()| run.wait()).unwrap();
+    eventually("the processes to end", || !any_alive(&ids));
+    assert_eq!(dev.log(), "apply first, interrupt");
+}
+
+#[test]
+fn a_grandchild_that_holds_the_pipe_does_not_hang_the_run() {
+    let dev = Dev::declared(json!({}));
+    let (block, ids) = (dev.world("block"), dev.world("ids"));
+    let script =
+        format!("while [ -e {} ]; do sleep 0.05; done & echo $! > {}; printf last", block.display(), ids.display());
+    dev.declare(json!({"a": shell(&script)}));
+    dev.switch("block", true);
+    dev.run("state init").succeeds();
+    dev.run("reconcile").succeeds().says("[dev/a] last\n");
+    assert!(any_alive(&ids));
+    dev.switch("block", false);
+}

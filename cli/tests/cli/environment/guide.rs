@@ -1,0 +1,33 @@
+use super::*;
+use crate::sandbox::repository_root;
+
+/// Runs the page's `console` blocks in one shell. Each line that it shows as output must appear, up to any `…`.
+#[test]
+fn the_walk_through_in_the_docs_runs_as_written() {
+    let page = fs::read_to_string(repository_root().join("docs/environments.md")).unwrap();
+    let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let (mut script, mut shown) = (String::new(), Vec::<(&str, Vec<&str>)>::new());
+    for line in blocks.flat_map(str::lines).filter(|line| !line.is_empty()) {
+        match line.strip_prefix("$ ") {
+            Some(command) => {
+                script += &format!("{{ {command}\n}} 2>&1; echo \"@@$?\"\n");
+                shown.push((command, vec![]));
+            }
+            None => shown.last_mut().unwrap().1.push(line),
+        }
+    }
+    let (sandbox, nyl) = (Sandbox::empty(), Path::new(env!("CARGO_BIN_EXE_nyl")));
+    let mut shell = sandbox.command("sh");
+    shell.env("PATH", format!("{}:{}", nyl.parent().unwrap().display(), std::env::var("PATH").unwrap()));
+    let run = Run::of(shell.env("TMPDIR", sandbox.root()).current_dir(repository_root()).args(["-c", &script]));
+    let mut rest = run.stdout.as_str();
+    for (command, lines) in &shown {
+        let (output, after) = rest.split_once("@@").unwrap();
+        let status = command.split_once("# exits ").map_or("0", |(_, status)| status);
+        rest = after.strip_prefix(&format!("{status}\n")).unwrap_or_else(|| panic!("{command}:\n{output}{after}"));
+        for line in lines {
+            assert!(output.contains(line.split('…').next().unwrap()), "{command} did not print {line:?}:\n{output}");
+        }
+    }
+    assert!(shown.iter().any(|(command, _)| command.contains("teardown -e dev --all")));
+}

@@ -1,0 +1,57 @@
+use super::*;
+
+const SECRET: &str = "planted-s3cret";
+
+const LEAKY: &str = r#"#!/bin/sh
+echo "$PASSWORD $API_TOKEN"; echo "$KEY_FILE" >&2
+printf %s "${PASSWORD%s3cret}"; sleep 0.05; echo "s3cret"
+case $1 in
+sensitive) echo "{\"id\": \"x\", \"password\": \"$PASSWORD\", \"undeclared\": \"$PASSWORD\"}" ;;
+exposed) echo "{\"id\": \"user:$PASSWORD@host\"}" ;;
+mistyped) echo "\"$PASSWORD\"" ;;
+failing) exit 1 ;;
+esac > "$NYL_OUTPUTS"
+"#;
+
+fn leaky() -> Dev {
+    let mut dev = Dev::declared(json!({}));
+    dev.write(".gitignore", "secrets.json\n").write("nyl-secrets.yaml", "type: file\npath: secrets.json\n");
+    let secrets = json!({"database": {"password": SECRET}, "key": format!("BEGIN\n{SECRET}-line\nEND\n")});
+    dev.write("secrets.json", secrets.to_string());
+    dev.script("leaky.sh", LEAKY);
+    dev.sandbox.env.insert("API_TOKEN".into(), format!("token-{SECRET}"));
+    let env = json!({"passthrough": ["API_TOKEN"], "secrets": {"PASSWORD": "database.password", "KEY_FILE": "key"}});
+    let unit = |mode| json!({"command": ["./leaky.sh", mode], "teardown": ["./leaky.sh"], "env": env});
+    let mut sensitive = unit("sensitive");
+    sensitive["outputs"] = json!({"id": {"type": "string"}, "password": {"type": "string", "sensitive": true}});
+    dev.declare(json!({"a": sensitive, "b": unit("exposed"), "c": unit("mistyped"), "d": unit("failing")}));
+    dev.run("state init").succeeds();
+    dev
+}
+
+#[test]
+fn a_planted_secret_is_in_no_output_and_no_object_of_the_state_repository() {
+    let dev = leaky();
+    let run = |line, status| dev.run(line).exits(status).never_says("s3cret");
+    run("reconcile -v", 3).says("[dev/a] *** ***").says("the output `id` holds a secret");
+    for line in ["plan -o json", "status -o json", "get output a/id", "plan --teardown"] {
+        run(line, 0);
+    }
+    run("get output a/password", 1).says("is sensitive");
+    run("teardown --all -v -o json", 0).says("[dev/d] ***");
+    // Unreachable objects too: the checkpoints of both runs are among them.
+    let objects =
+        Run::of(dev.command("git").args(["--git-dir", "../state.git", "cat-file", "--batch-all-objects", "--batch"]));
+    objects.succeeds().says("change: finish").says("database.password").never_says("s3cret").never_says("***");
+}
+
+#[test]
+fn a_missing_secret_stops_the_unit_before_it_starts() {
+    let dev = leaky();
+    dev.write("secrets.json", "{}");
+    dev.run("reconcile --unit a")
+        .exits(3)
+        .says("error[NYL-UNIT-ENV]: a: the secret `key` is missing")
+        .never_says("starting");
+    assert_eq!(dev.files_on("observed"), "");
+}
