@@ -6,8 +6,8 @@ mod api_server;
 mod cluster;
 mod compile;
 mod docs;
-mod publication;
 mod environment;
+mod publication;
 #[allow(dead_code)]
 mod sandbox;
 mod sources;

@@ -2,17 +2,20 @@
 
 use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nyl_compiler::diagnostic::Severity;
+use nyl_cache::{Digest, FileMemo};
+use nyl_compiler::diagnostic::{Severity, distinct};
 use nyl_compiler::environment::state::Mark;
 use nyl_compiler::environment::{Name, Placement};
-use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
+use nyl_compiler::world::{Bytes, Entry, Seen};
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes, settings};
 
 use crate::driver::{Console, DRIVERS, Drivers};
 use crate::git::{self, Identity, Repository};
 use crate::process::Supervisor;
-use crate::project::io_problem;
+use crate::project::{ProjectFiles, io_problem};
 use crate::state::{Lease, Location, Snapshot, Store};
 use crate::{Project, Renderer, Setup};
 
@@ -44,6 +47,8 @@ pub struct Session<'c> {
     pub mark: Mark,
     /// The template that found the state, unless the environment is declared or its declaration is gone.
     pub(super) template: Option<Name>,
+    /// Why the checkout serves only to find the state.
+    unusable: Diagnostics,
     /// The look that found the state, while nobody has used it.
     first: Cell<Option<Snapshot>>,
     supervisor: OnceCell<Supervisor>,
@@ -59,9 +64,17 @@ pub enum Attempt<T> {
 impl<'c> Session<'c> {
     /// Reads from the checkout only where the state is. `template` is for making an instance, which has no state yet.
     pub fn open(access: Access, template: Option<&Name>, console: &'c dyn Console) -> Outcome<Self> {
+        let mut unusable = vec![];
         let checkout = match Project::find(&access.path) {
             Err(problem) if problem.code == codes::PROJECT_NOT_FOUND && access.state_repository.is_some() => None,
-            project => Some(Renderer::open(project?, access.setup.clone())?),
+            Err(problem) => return Err(problem.into()),
+            Ok(project) => Some(Renderer::open(project.clone(), access.setup.clone()).or_else(|problems| {
+                unusable = problems;
+                Renderer::open(
+                    Project { files: Arc::new(DefaultSettings(project.files)), ..project },
+                    access.setup.clone(),
+                )
+            })?),
         };
         let project = checkout.as_ref().map(Renderer::project);
         let clone =
@@ -72,7 +85,20 @@ impl<'c> Session<'c> {
         let reason = access.reason.clone().filter(|reason| !reason.trim().is_empty());
         let mark = Mark { by: author.to_string(), at: format!("{:.0}", jiff::Timestamp::now()), reason };
         let (run, first, supervisor) = (uuid::Uuid::now_v7().to_string(), Cell::new(first), OnceCell::new());
-        Ok(Self { access, checkout, clone, store, console, drivers: DRIVERS, run, mark, template, first, supervisor })
+        Ok(Self {
+            access,
+            checkout,
+            clone,
+            store,
+            console,
+            drivers: DRIVERS,
+            run,
+            mark,
+            template,
+            unusable,
+            first,
+            supervisor,
+        })
     }
 
     pub fn environment(&self) -> &Name {
@@ -82,10 +108,13 @@ impl<'c> Session<'c> {
     /// What is broken in the checkout. It does not keep anybody from the state.
     pub fn warnings(&self) -> Diagnostics {
         let problems = self.checkout.iter().flat_map(|checkout| checkout.compiler.discovery_problems());
-        problems.cloned().map(as_warning).collect()
+        distinct(self.unusable.iter().chain(problems).cloned().map(as_warning))
     }
 
     pub fn project(&self) -> Outcome<&Renderer> {
+        if !self.unusable.is_empty() {
+            return Err(self.unusable.clone());
+        }
         let missing =
             || Diagnostic::error(codes::PROJECT_NOT_FOUND, "this command renders the source, and needs a project");
         Ok(self.checkout.as_ref().ok_or_else(missing)?)
@@ -141,6 +170,23 @@ impl<'c> Session<'c> {
 pub(super) fn as_warning(mut diagnostic: Diagnostic) -> Diagnostic {
     diagnostic.severity = diagnostic.severity.min(Severity::Warning);
     diagnostic
+}
+
+/// A project's files as if `nyl.toml` were empty, so that damage to it keeps nobody from the state.
+struct DefaultSettings(Arc<dyn ProjectFiles>);
+
+impl ProjectFiles for DefaultSettings {
+    fn file(&self, path: &str, limit: u64) -> Seen<Bytes> {
+        if path == settings::FILE { Ok(Some(Bytes::default())) } else { self.0.file(path, limit) }
+    }
+
+    fn listing(&self, folder: &str) -> Seen<Vec<Entry>> {
+        self.0.listing(folder)
+    }
+
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+        self.0.digests(folder, memo)
+    }
 }
 
 struct Finder<'f> {

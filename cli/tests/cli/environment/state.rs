@@ -112,7 +112,7 @@ fn environments_can_share_branches_while_both_run() {
 fn from_sample(edit: impl Fn(&str, String) -> Option<String>) -> Dev {
     let dev = Dev::declared(json!({}));
     dev.git(&["init", "-q", "--bare", "../state.git"]);
-    for (path, text) in crate::sandbox::files(&fixture("state-v1")) {
+    for (path, text) in crate::sandbox::files(&fixture("formats/state-v1")) {
         edit(&path, text).map(|text| dev.write(&format!("../sample/{path}"), text));
     }
     let run = "019b0000-0000-7000-8000-000000000002";
