@@ -2,18 +2,19 @@
 //! the slow queries are warmed side by side from here, and the query that gathers them then finds them done.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use nyl_cache::{Digest, Sha256};
 use nyl_yaml::Value;
 use rayon::prelude::*;
 use salsa::DatabaseImpl;
 
-use crate::control::{self, Kind, Overview, Target};
+use crate::control::{self, GitRepository, Kind, Overview, Reference, Target};
 use crate::diagnostic::distinct;
 use crate::place::Place;
-use crate::query::{self, Cx, Db, Host, Options, Outcome, Scope, Watched};
+use crate::query::{self, Cx, Db, Fact, Host, Options, Outcome, Scope, Watched};
 use crate::release::{self, Entry};
 use crate::rendered::{RenderedFile, RenderedTree};
 use crate::tree::{self, Placed, Reach, Scopes};
@@ -73,6 +74,15 @@ impl Compiler {
         source_locks::find(self.db(), group)
     }
 
+    /// The repository that a field names or holds.
+    pub fn repository(
+        &self,
+        inline: Option<&GitRepository>,
+        named: Option<&Reference>,
+    ) -> Outcome<Option<GitRepository>> {
+        Cx::new(self.db(), Scope::default()).repository(inline, named)
+    }
+
     /// The kubeconfig context of a Cluster.
     pub fn live_context(&self, cluster: &str) -> Option<String> {
         control::live_context(self.db(), cluster)
@@ -80,8 +90,13 @@ impl Compiler {
 
     /// Everything that can be checked in a project, with the tree of each target.
     pub fn validate(&self) -> Compiled<Vec<RenderedTree>> {
-        let names: Vec<_> = self.targets()?.iter().map(|target| target.control.name.to_string()).collect();
-        let (trees, found) = self.trees(&names).unwrap_or_else(|found| (Vec::new(), found));
+        let (bound, plain): (Vec<_>, Vec<_>) = self.targets()?.iter().partition(|target| target.reads_units());
+        let names: Vec<_> = plain.iter().map(|target| target.control.name.to_string()).collect();
+        let (trees, mut found) = self.trees(&names).unwrap_or_else(|found| (Vec::new(), found));
+        found.extend(bound.iter().map(|target| {
+            let message = format!("the target `{}` reads units, and was not rendered", target.control.name);
+            Diagnostic::info(crate::codes::INPUT, message).fix("`nyl plan` renders it, once those units have receipts")
+        }));
         let db = self.db();
         self.conclude(trees, [settings::check_search_paths(db), found, control::check_unused(db)].concat())
     }
@@ -108,6 +123,15 @@ impl Compiler {
         let rendered: Vec<_> = trees.iter().map(|rendered| &*rendered.tree).collect();
         found.extend(tree::clashes(self.db(), self.targets()?, &rendered));
         self.conclude(trees, found)
+    }
+
+    /// A digest of all that a tree was made from, without the tools, and the same on every machine. It is unkeyed, and
+    /// so only for renders that admit no secret.
+    pub fn content_digest(&self, rendered: &RenderedTree) -> String {
+        let scope = Scope::target(&rendered.tree.target);
+        let facts = rendered.trace.iter().map(|(fact, _)| fact).filter(|fact| **fact != Fact::HelmVersion);
+        let answer = |fact: &Fact| Digest::of_value(&(fact, fact.answer_with(self.db(), &scope, |digest| digest))).0;
+        format!("sha256:{}", Sha256::of(Vec::from_iter(facts.map(answer).collect::<BTreeSet<_>>()).as_flattened()))
     }
 
     fn tree(&self, scope: Scope) -> &tree::TracedTree {

@@ -5,6 +5,7 @@
 pub mod cache;
 pub mod cluster;
 pub mod driver;
+pub mod exec;
 pub mod git;
 mod helm;
 pub mod output;

@@ -15,7 +15,7 @@ use nyl_runtime::run::{Access, Run};
 
 use crate::terminal::Format;
 
-const KILL_GRACE: Period = Period::seconds(30);
+pub const KILL_GRACE: Period = Period::seconds(30);
 
 #[derive(Args)]
 pub struct Where {
@@ -27,14 +27,14 @@ pub struct Where {
     pub output: Format,
     /// The repository with the state, in place of the declared one or when the declaration is gone
     #[arg(long, value_name = "URL")]
-    state_repository: Option<String>,
+    pub state_repository: Option<String>,
     /// A folder in the project
     #[arg(default_value = ".")]
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 /// The flags of every command that writes state.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Writing {
     /// Why, for the audit trail
     #[arg(long, value_name = "TEXT")]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod exec;
 mod report;
 
 use std::process::ExitCode;
@@ -78,6 +79,8 @@ pub enum Command {
     /// End the hold on units
     #[command(mut_arg("unit", required))]
     Resume(OnUnits),
+    /// Run the OpenTofu or Terraform of a held unit by hand, on record
+    Exec(exec::Arguments),
     /// Import a run that died, and allow failed or uncertain units to run again
     #[command(mut_arg("reason", required), mut_arg("unit", |unit| unit.requires("retry")))]
     Recover {
@@ -178,7 +181,7 @@ pub fn refuse_usage(error: &clap::Error, nyl: clap::Command) -> ! {
     };
     if error.use_stderr() && matches.subcommand().is_some_and(is_ours) {
         _ = error.print();
-        std::process::exit(1);
+        std::process::exit(if matches.subcommand_name() == Some("exec") { exec::REFUSED.into() } else { 1 });
     }
     error.exit()
 }
@@ -202,6 +205,7 @@ pub fn run(command: Command) -> Status {
         Command::Teardown { at, hold, confirm_removed, deciding, writing, running, .. } => {
             converge(at, Goal::Teardown { hold: *hold, confirm_removed: *confirm_removed }, deciding, writing, running)
         }
+        Command::Exec(arguments) => Ok(exec::run(arguments)),
         Command::Status(at) => perform(at, at.access(None), None, |session| session.status()),
         Command::Hold(on) => on.state.perform(|session| session.hold(&on.units.names())),
         Command::Resume(on) => on.state.perform(|session| session.resume(&on.units.names())),

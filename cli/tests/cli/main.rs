@@ -6,6 +6,7 @@ mod api_server;
 mod cluster;
 mod compile;
 mod docs;
+mod drivers;
 mod environment;
 mod publication;
 #[allow(dead_code)]

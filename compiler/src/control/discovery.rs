@@ -7,7 +7,7 @@ use super::{Kind, Role, misspelt};
 use crate::diagnostic::{distinct, suggestion};
 use crate::document::{Declaration, declarations};
 use crate::place::Place;
-use crate::query::Db;
+use crate::query::{Db, options};
 use crate::selection::{Rule, Selected, Selection, select};
 use crate::{Diagnostic, Diagnostics, codes, files};
 
@@ -94,5 +94,7 @@ pub(crate) fn inventory(db: &dyn Db) -> Inventory {
             Err(problem) => problems.push(problem.clone()),
         }
     }
+    let inline = options(db).unit_target.iter().filter_map(|target| target.declaration());
+    problems.extend(inline.filter_map(|target| inventory.add(&target).err()).flatten());
     Inventory { problems: distinct(problems), ..inventory }
 }

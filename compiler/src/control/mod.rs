@@ -31,7 +31,7 @@ pub(crate) use target::{capabilities, selected_groups, template_context};
 use crate::diagnostic::Span;
 use crate::document::{Declaration, Document, decode, steps};
 use crate::place::Place;
-use crate::query::{Cx, Db, Fact, Outcome, Scope, gather};
+use crate::query::{Cx, Db, Fact, Outcome, Scope, gather, options};
 use crate::template::{Names, defer, mask};
 use crate::{Diagnostic, codes};
 
@@ -89,6 +89,9 @@ pub(crate) fn resource<'db>(db: &'db dyn Db, scope: &Scope, kind: Kind, name: &A
 fn checked(db: &dyn Db, scope: Scope, kind: Kind, name: Arc<str>) -> Outcome<Resource> {
     let declaration = inventory(db).get(kind, &name)?;
     let mut document = document(db, &scope, kind, declaration)?;
+    let published =
+        options(db).unit_target.iter().filter(|target| kind == Kind::DeploymentTarget && *target.name == *name);
+    published.for_each(|target| target.bind(&mut document.value));
     match kind {
         Kind::GitRepository => validate::<GitRepository>(db, &document),
         Kind::Cluster => validate::<Cluster>(db, &document),

@@ -9,7 +9,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use super::declared::{environment, names};
 use super::state::{Instance, Source};
-use super::{Name, Reference, Target, Type, Unit};
+use super::{Name, Reference, Target, Type, Unit, publication};
 use crate::control::{Envelope, UNITS, inventory};
 use crate::diagnostic::{Span, distinct, suggestion};
 use crate::document::{Declaration, Document, decode};
@@ -43,7 +43,7 @@ pub(super) fn units(db: &dyn Db, name: Name, instance: Option<Instance>) -> Outc
     let read = declared_units(db).map(|declaration| {
         let labels = declaration.labels()?;
         match spec.unit_selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value)) {
-            true => render(cx, declaration, &names).and_then(Unit::read),
+            true => render(cx, declaration, &names).and_then(|found| publication::link(cx, found)).and_then(Unit::read),
             false => check_envelope(declaration).map(|()| None),
         }
     });

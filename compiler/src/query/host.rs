@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Db;
 use crate::World;
 use crate::settings::HelmEngine;
+use crate::environment::UnitTarget;
 
 /// What a command line chooses. It is fixed for the life of a database.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +24,8 @@ pub struct Options {
     pub helm_engine: Option<HelmEngine>,
     /// Reuse a stored result only after reading its files. Slower, and the way out of a damaged cache.
     pub verify_packs: bool,
+    /// The target that a unit publishes, with what it reads from other units.
+    pub unit_target: Option<UnitTarget>,
 }
 
 /// How generators are expanded.

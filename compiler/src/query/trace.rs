@@ -64,8 +64,11 @@ pub enum Fact {
 impl Fact {
     /// The digest of today's answer.
     pub(crate) fn answer(&self, db: &dyn Db, scope: &Scope) -> Digest {
-        // Anything that a template or a value feeds could hold a secret.
-        let keyed = |digest| world(db).fingerprint(digest);
+        self.answer_with(db, scope, |digest| world(db).fingerprint(digest))
+    }
+
+    /// `keyed` is applied to anything that a template or a value feeds, which could hold a secret.
+    pub(crate) fn answer_with(&self, db: &dyn Db, scope: &Scope, keyed: impl Fn(Digest) -> Digest) -> Digest {
         match self {
             Self::File(path) => files::digest(files::file(db, path.clone(), ()), |file| file.digest),
             Self::Folder(path) => files::digest(files::folder(db, path.clone(), ()), |folder| folder.digest),

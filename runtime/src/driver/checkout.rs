@@ -29,6 +29,7 @@ pub struct Checkout<'p> {
     pool: &'p Checkouts,
     copy: Option<Copy>,
     root: PathBuf,
+    retired: bool,
 }
 
 struct Copy {
@@ -49,7 +50,12 @@ impl Checkouts {
                 copy.reset(source, files).map(|()| copy).map_err(failed)?
             }
         };
-        Ok(Checkout { pool: self, root: copy.folder.path().canonicalize().map_err(failed)?, copy: Some(copy) })
+        Ok(Checkout {
+            pool: self,
+            root: copy.folder.path().canonicalize().map_err(failed)?,
+            copy: Some(copy),
+            retired: false,
+        })
     }
 }
 
@@ -68,14 +74,14 @@ impl Checkout<'_> {
     }
 
     /// Keeps it from being used again, because a process may still be at work in it.
-    pub fn discard(&mut self) {
-        self.copy = None;
+    pub fn retire(&mut self) {
+        self.retired = true;
     }
 }
 
 impl Drop for Checkout<'_> {
     fn drop(&mut self) {
-        self.pool.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.copy.take());
+        self.pool.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.copy.take_if(|_| !self.retired));
     }
 }
 

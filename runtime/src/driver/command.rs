@@ -12,7 +12,7 @@ use nyl_yaml::{Map, Value};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Checkout, Context, Done, Driver, Failure, Prepared, SourceTree};
+use super::{Checkout, Context, Done, Driver, Failure, Origin, Prepared};
 
 const MOST_OUTPUTS: u64 = 1 << 20;
 
@@ -60,8 +60,8 @@ impl Driver for Command {
         })
     }
 
-    fn inspect(&self, unit: &Unit, spec: &Value, source: &SourceTree, traits: &mut Traits) -> Outcome<()> {
-        let spec: Spec = unit.decode(spec)?;
+    fn inspect(&self, unit: &Unit, spec: &Value, origin: &Origin<'_>, traits: &mut Traits) -> Outcome<()> {
+        let (spec, source): (Spec, _) = (unit.decode(spec)?, origin.tree);
         source
             .path(&spec.working_dir.unwrap_or_default())
             .map_err(|problem| problem.at(unit.span("spec.workingDir")))?;
@@ -124,7 +124,7 @@ impl Driver for Command {
 impl Prepared for Ready<'_, '_> {
     fn execute(self: Box<Self>) -> Result<Done, Failure> {
         let Self { cx, mut checkout, name, command, outputs } = *self;
-        cx.run(&name, command, None).inspect_err(|_| checkout.discard())?;
+        cx.run(&name, command, None).inspect_err(|_| checkout.retire())?;
         match cx.job.operation {
             Operation::Teardown => Ok(Done::Removed { facts: Map::new() }),
             Operation::Apply => {

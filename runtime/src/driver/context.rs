@@ -3,19 +3,23 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsString;
 use std::fs::File;
-use std::path::Path;
-use std::process::Command;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use nyl_compiler::environment::Name;
 use nyl_compiler::environment::run::Job;
+use nyl_compiler::environment::state::Source;
 use nyl_compiler::{Diagnostic, codes};
 use nyl_yaml::{Map, Value};
 use tempfile::TempDir;
 
 use super::{Checkouts, Failure, SourceTree, Sources};
+use crate::exec::Confinement;
 use crate::git::Result;
 use crate::process::{Exit, Lines, Mask, Stop, Supervisor, Tool, private_folder};
 
@@ -78,6 +82,8 @@ pub struct Context<'r> {
     deadline: Cell<Instant>,
     private: OnceCell<TempDir>,
     facts: RefCell<Map>,
+    /// Under `nyl exec`, where every tool of the job may write.
+    confinement: Option<RefCell<Confinement>>,
 }
 
 impl<'r> Context<'r> {
@@ -98,7 +104,30 @@ impl<'r> Context<'r> {
             admitted.push((name.clone(), value.into()));
         }
         let deadline = Cell::new(Instant::now() + job.deployment.settings.timeout().0);
-        Ok(Self { shared, job, mask, woken, admitted, deadline, private: OnceCell::new(), facts: RefCell::default() })
+        Ok(Self {
+            shared,
+            job,
+            mask,
+            woken,
+            admitted,
+            deadline,
+            private: OnceCell::new(),
+            facts: RefCell::default(),
+            confinement: None,
+        })
+    }
+
+    /// Lets tools write only in the private folder, and where [`Context::allow_writes`] says.
+    pub(crate) fn confined(mut self, mut confinement: Confinement) -> Result<Self> {
+        for folder in ["", "tmp"] {
+            confinement.allow(&self.private()?.join(folder))?;
+        }
+        self.confinement = Some(confinement.into());
+        Ok(self)
+    }
+
+    pub fn allow_writes(&self, path: &Path) -> Result<()> {
+        self.confinement.iter().try_for_each(|confinement| confinement.borrow_mut().allow(path))
     }
 
     pub fn say(&self, text: &str) {
@@ -107,7 +136,10 @@ impl<'r> Context<'r> {
 
     /// The commit that holds the unit's files. A stand-in for it goes on record.
     pub fn source(&self) -> Result<Arc<SourceTree>> {
-        let recorded = &self.job.deployment.source;
+        self.source_of(&self.job.deployment.source)
+    }
+
+    pub fn source_of(&self, recorded: &Source) -> Result<Arc<SourceTree>> {
         let source = self.shared.sources.of(recorded)?;
         if recorded.commit.parse().ok() != Some(source.commit) {
             self.record(
@@ -138,10 +170,20 @@ impl<'r> Context<'r> {
         Ok(self.private.get_or_init(|| folder).path())
     }
 
+    /// One that the unit admits.
+    pub fn variable(&self, name: &str) -> Option<&OsString> {
+        self.admitted.iter().find(|(admitted, _)| admitted == name).map(|(_, value)| value)
+    }
+
     /// The `PATH` that tools get.
     pub fn path(&self) -> Option<OsString> {
-        let admitted = self.admitted.iter().find(|(name, _)| name == "PATH");
-        admitted.map(|(_, value)| value.clone()).or_else(|| std::env::var_os("PATH"))
+        self.variable("PATH").cloned().or_else(|| std::env::var_os("PATH"))
+    }
+
+    /// A kind's own tool.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        let found = which::which_in(name, self.path(), ".").ok().and_then(|path| std::path::absolute(path).ok());
+        found.ok_or_else(|| Diagnostic::error(codes::UNIT_TOOL, format!("`{name}` is not on PATH")))
     }
 
     /// A command with nothing in its environment but `PATH`, a fresh `HOME` and what the unit admits.
@@ -149,17 +191,52 @@ impl<'r> Context<'r> {
         let mut command = Command::new(program);
         command.env_clear().envs(self.path().map(|path| ("PATH", path))).env("HOME", self.private()?.join("home"));
         command.envs(self.admitted.iter().cloned());
+        if self.confinement.is_some() {
+            command.env("TMPDIR", self.private()?.join("tmp"));
+        }
         Ok(command)
     }
 
     /// Runs a tool within the unit's timeout and shows its output. Anything but success is a failure.
     pub fn run(&self, name: &str, command: Command, stdout: Option<File>) -> std::result::Result<(), Failure> {
-        let show = |line: &str| self.shared.console.line(self.shared.environment, &self.job.unit, line);
-        let tool = Tool { command, stdout, deadline: self.deadline.get() };
+        match self.status(name, command, stdout)? {
+            0 => Ok(()),
+            code => Err(Failure::exited(name, code)),
+        }
+    }
+
+    /// Runs a tool for its stdout, which is neither shown nor masked.
+    pub fn capture(&self, name: &str, command: Command) -> std::result::Result<Vec<u8>, Failure> {
+        let failed = |error| Failure::Failed(format!("cannot keep the output of {name}: {error}"));
+        let (mut file, mut bytes) = (tempfile::tempfile_in(self.private()?).map_err(failed)?, vec![]);
+        self.run(name, command, Some(file.try_clone().map_err(failed)?))?;
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map_err(failed)?;
+        Ok(bytes)
+    }
+
+    /// Runs a tool with nyl's own stdin and stdout, and the unit's whole timeout.
+    pub(crate) fn run_attached(&self, command: Command) -> io::Result<(Exit, ExitStatus)> {
+        self.restart_clock();
+        let stdout = Some(io::stdout().as_fd().try_clone_to_owned()?.into());
+        self.supervise(Tool { command, stdout, attached: true, deadline: self.deadline.get() })
+    }
+
+    fn supervise(&self, tool: Tool) -> io::Result<(Exit, ExitStatus)> {
+        let (shared, unit, mask) = (self.shared, &self.job.unit, &self.mask);
+        let show = |line: &str| shared.console.line(shared.environment, unit, line);
+        let run = || shared.supervisor.run(tool, &mut Lines::new(mask, &show));
+        match &self.confinement {
+            Some(confinement) => confinement.borrow().enclose(run),
+            None => run(),
+        }
+    }
+
+    /// As [`Context::run`], for a tool whose status says more than whether it succeeded.
+    pub fn status(&self, name: &str, command: Command, stdout: Option<File>) -> std::result::Result<i32, Failure> {
+        let tool = Tool { command, stdout, attached: false, deadline: self.deadline.get() };
         let uncertain = |what: String| Err(Failure::Uncertain(format!("{name} {what}")));
-        match self.shared.supervisor.run(tool, &mut Lines::new(&self.mask, &show)) {
-            Ok(Exit::Code(0)) => Ok(()),
-            Ok(Exit::Code(code)) => Err(Failure::Failed(format!("{name} exited with status {code}"))),
+        match self.supervise(tool).map(|(exit, _)| exit) {
+            Ok(Exit::Code(code)) => Ok(code),
             Ok(Exit::Signal(signal)) => uncertain(format!("was ended by signal {signal}")),
             Ok(Exit::TimedOut) => uncertain(format!("timed out after {}", self.job.deployment.settings.timeout())),
             Ok(Exit::Stopped(Stop::Cancelled)) => uncertain("was interrupted, because the run was cancelled".into()),

@@ -3,14 +3,21 @@
 mod checkout;
 mod command;
 mod context;
+mod image;
+mod inputs;
+mod native;
+mod publication;
 mod source;
+
+use std::ffi::OsString;
 
 use nyl_compiler::diagnostic::suggestion;
 use nyl_compiler::environment::run::Kinds;
-use nyl_compiler::environment::state::{Traits, Wait};
-use nyl_compiler::environment::{Bind, DeletionPolicy, Target, Unit, Units};
-use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
+use nyl_compiler::environment::state::{Deployment, Traits, Wait};
+use nyl_compiler::environment::{Bind, DeletionPolicy, Name, Target, Unit, Units};
+use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Outcome, codes};
 use nyl_yaml::{Map, Value};
+use serde::de::DeserializeOwned;
 
 pub use checkout::{Checkout, Checkouts};
 pub use context::{Console, Context, Secrets, Shared};
@@ -18,7 +25,13 @@ pub use source::{SourceTree, Sources};
 
 pub type Drivers = [&'static dyn Driver];
 
-pub const DRIVERS: &Drivers = &[&command::Command];
+pub const DRIVERS: &Drivers = &[
+    &command::Command,
+    &native::Native::OpenTofu,
+    &native::Native::Terraform,
+    &image::Image,
+    &publication::Kubernetes,
+];
 
 /// A kind of unit. Methods block, and each job has a thread of its own.
 ///
@@ -36,7 +49,7 @@ pub trait Driver: Sync {
     fn describe(&self, unit: &Unit, spec: &Value) -> Outcome<Traits>;
 
     /// Adds what follows from the source's files, such as the digest of those that the unit reads.
-    fn inspect(&self, unit: &Unit, spec: &Value, source: &SourceTree, traits: &mut Traits) -> Outcome<()>;
+    fn inspect(&self, unit: &Unit, spec: &Value, origin: &Origin<'_>, traits: &mut Traits) -> Outcome<()>;
 
     /// Does everything that has no effect on resources. It may be all that happens: for `nyl plan`, or when an
     /// approval does not fit. A failure here leaves nothing on record.
@@ -47,6 +60,36 @@ pub trait Driver: Sync {
     fn wait(&self, _cx: &Context<'_>, wait: &Wait) -> Result<String, String> {
         Err(wait.reason.clone())
     }
+
+    fn exec(&self) -> Option<&dyn Exec> {
+        None
+    }
+}
+
+/// What a unit was rendered from.
+#[derive(Clone, Copy)]
+pub struct Origin<'o> {
+    pub environment: &'o Name,
+    pub tree: &'o SourceTree,
+    pub compiler: &'o Compiler,
+    pub sources: &'o Sources,
+}
+
+/// A kind with a tool that an operator can run.
+pub trait Exec {
+    /// Prepares the job's deployment, which may differ from the deployed one, and has no effect on resources.
+    fn hand_over<'c>(
+        &self,
+        cx: &'c Context<'_>,
+        deployed: &Deployment,
+        arguments: &[OsString],
+    ) -> Result<Handover<'c>, Diagnostic>;
+}
+
+pub struct Handover<'c> {
+    pub command: std::process::Command,
+    /// Cleans up once the tool has ended, and may have something to tell the operator.
+    pub afterwards: Box<dyn FnOnce() -> Option<String> + 'c>,
 }
 
 pub trait Prepared {
@@ -74,6 +117,34 @@ pub enum Failure {
     Failed(String),
     Uncertain(String),
     Unstarted,
+}
+
+impl Failure {
+    fn exited(name: &str, status: i32) -> Self {
+        Self::Failed(format!("{name} exited with status {status}"))
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(problem: Diagnostic) -> Self {
+        Self::Failed(problem.message)
+    }
+}
+
+/// While a job is only being prepared, no outcome is uncertain.
+impl From<Failure> for Diagnostic {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Failed(message) | Failure::Uncertain(message) => Self::error(codes::UNIT_FAILED, message),
+            Failure::Unstarted => Self::error(codes::RUN_CANCELLED, "it was interrupted before it started"),
+        }
+    }
+}
+
+/// A part of a desired or observed document, as its driver's type.
+fn recorded<T: DeserializeOwned>(value: &Value) -> Result<T, Diagnostic> {
+    T::deserialize(value)
+        .map_err(|why| Diagnostic::error(codes::STATE_INVALID, format!("its record is damaged: {why}")))
 }
 
 pub fn find(drivers: &Drivers, kind: &str) -> Result<&'static dyn Driver, Diagnostic> {
@@ -116,14 +187,14 @@ fn check_unit(drivers: &Drivers, unit: &Unit, units: &Units) -> Outcome<()> {
 /// Answers the planner's questions from one source commit. A teardown has none, and asks none.
 pub struct Inspector<'i> {
     pub drivers: &'i Drivers,
-    pub source: Option<&'i SourceTree>,
+    pub origin: Option<Origin<'i>>,
 }
 
 impl Kinds for Inspector<'_> {
     fn traits(&self, unit: &Unit, spec: &Value) -> Result<Traits, Diagnostic> {
         let driver = find(self.drivers, &unit.kind)?;
         let inspected = driver.describe(unit, spec).and_then(|mut traits| {
-            self.source.map(|source| driver.inspect(unit, spec, source, &mut traits)).transpose().map(|_| traits)
+            self.origin.map(|origin| driver.inspect(unit, spec, &origin, &mut traits)).transpose().map(|_| traits)
         });
         inspected.map_err(|mut problems| {
             let others = problems.split_off(1.min(problems.len()));

@@ -1,16 +1,21 @@
 //! The commits that units take their files from.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use globset::GlobBuilder;
 use nyl_cache::Sha256;
+use nyl_compiler::environment::UnitTarget;
 use nyl_compiler::environment::state::Source;
 use nyl_compiler::place::{Place, is_within};
-use nyl_compiler::{Diagnostic, codes};
+use nyl_compiler::{Diagnostic, Options, Outcome, codes};
 use tempfile::TempDir;
 
+use crate::cache::CacheMode;
 use crate::git::{self, Depth, Oid, Repository, Result, TreeEntry};
+use crate::publication::{Branches, Freshness};
+use crate::{Project, Renderer, Setup};
 
 /// One commit of the project's repository.
 pub struct SourceTree {
@@ -85,6 +90,8 @@ impl SourceTree {
 /// Finds commits in the clone, or else fetches them without touching the clone's refs.
 pub struct Sources {
     clone: Option<Repository>,
+    project: Option<Project>,
+    setup: Setup,
     /// What `--source` names, for the units whose own commit is gone.
     stand_in: Option<String>,
     mirror: OnceLock<Result<(Repository, Option<TempDir>)>>,
@@ -92,12 +99,40 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(clone: Option<Repository>, stand_in: Option<String>) -> Self {
-        Self { clone, stand_in, mirror: OnceLock::new(), found: Mutex::default() }
+    pub fn new(clone: Option<Repository>, project: Option<Project>, setup: Setup, stand_in: Option<String>) -> Self {
+        Self { clone, project, setup, stand_in, mirror: OnceLock::new(), found: Mutex::default() }
     }
 
     pub fn origin(&self) -> Option<String> {
         self.clone.as_ref()?.remote_url("origin")
+    }
+
+    /// Renders a unit's target from one of these commits. It uses the cache, or finding that a publication has nothing
+    /// to do would take every chart.
+    pub fn renderer(&self, tree: &SourceTree, target: UnitTarget) -> Outcome<Renderer> {
+        let options = Options { unit_target: Some(target), ..Options::default() };
+        let setup = Setup { cache: CacheMode::default(), options, ..self.setup.clone() };
+        Renderer::open(self.project()?.at_commit(&tree.repository, tree.commit), setup)
+    }
+
+    /// A new look at the publication branches.
+    pub fn branches(&self) -> Result<Branches> {
+        Ok(Branches::new(&self.project()?, CacheMode::Off, Freshness::Current))
+    }
+
+    /// A teardown can do without a project.
+    fn project(&self) -> Result<Project> {
+        self.project.clone().map_or_else(|| Ok(Project::around(Path::new("."))?.0), Ok)
+    }
+
+    /// The root of the operator's checkout.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.clone.as_ref()?.work_dir()
+    }
+
+    /// Where nyl keeps things for this clone.
+    pub fn own_folder(&self) -> Option<PathBuf> {
+        Some(self.clone.as_ref()?.git_dir().join("nyl"))
     }
 
     /// Where fetched commits go. Inside a clone it is kept, so that a history is fetched only once.
@@ -140,6 +175,28 @@ impl Sources {
             Ok(Arc::new(SourceTree::new(repository, commit, &source.project)))
         };
         found.entry(source.clone()).or_insert_with(find).clone()
+    }
+
+    /// Makes a commit that exists nowhere else a source.
+    pub fn adopt(&self, tree: Arc<SourceTree>) -> Source {
+        let source = Source { repository: None, commit: tree.commit.to_string(), project: tree.project.clone() };
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        found.insert(source.clone(), Ok(tree));
+        source
+    }
+
+    /// A commit of another repository. Nothing stands in for it.
+    pub fn pinned(&self, pin: &Source) -> Result<Arc<SourceTree>> {
+        let (url, mirror) = (pin.repository.as_deref().unwrap_or_default(), self.mirror()?);
+        let fetch = || match pin.commit.parse() {
+            Ok(commit) if mirror.fetch_commit(url, commit, Depth::Tip)? => {
+                Ok(Arc::new(SourceTree::new(mirror.clone(), commit, "")))
+            }
+            _ => Err(Diagnostic::error(codes::SOURCE_UNAVAILABLE, format!("{url} has no commit {}", pin.commit))
+                .fix("pin a commit that the repository has")),
+        };
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        found.entry(pin.clone()).or_insert_with(fetch).clone()
     }
 
     fn recorded(&self, source: &Source) -> Result<(Repository, Oid)> {

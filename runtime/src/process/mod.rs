@@ -1,5 +1,6 @@
 //! Running a unit's tools so that none outlives a cancellation, a timeout or nyl itself, and none shows a secret.
 
+mod foreground;
 mod guard;
 mod mask;
 mod supervisor;
@@ -12,10 +13,12 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
 use nyl_compiler::{Diagnostic, codes};
+use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
+use foreground::Foreground;
 use guard::Guard;
 pub use mask::{Lines, Mask};
 pub use supervisor::{Stop, Supervisor};
@@ -39,6 +42,8 @@ pub struct Tool {
     pub command: Command,
     /// Takes stdout unmasked. Without it, stdout is shown like stderr.
     pub stdout: Option<File>,
+    /// It gets nyl's standard input, and with that the terminal.
+    pub attached: bool,
     pub deadline: Instant,
 }
 
@@ -49,27 +54,28 @@ pub fn private_folder(prefix: &str) -> Result<TempDir, Diagnostic> {
 }
 
 impl Supervisor {
-    /// Runs a tool to its end, blocking this thread. An error means that it did not start.
-    pub fn run(&self, tool: Tool, output: &mut Lines<'_>) -> io::Result<Exit> {
+    /// Runs a tool to its end, blocking this thread, and says why and how it ended. An error means that it did not start.
+    pub fn run(&self, tool: Tool, output: &mut Lines<'_>) -> io::Result<(Exit, ExitStatus)> {
         match self.stopped() {
-            Some(_) => Ok(Exit::Unstarted),
+            Some(_) => Ok((Exit::Unstarted, ExitStatus::default())),
             None => self.runtime.handle().block_on(self.supervise(tool, output)),
         }
     }
 
     async fn supervise(
         &self,
-        Tool { mut command, stdout, deadline }: Tool,
+        Tool { mut command, stdout, attached, deadline }: Tool,
         output: &mut Lines<'_>,
-    ) -> io::Result<Exit> {
+    ) -> io::Result<(Exit, ExitStatus)> {
         let (reader, writer) = io::pipe()?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let mut guard = Guard::start(self.kill_grace)?;
         command
-            .stdin(Stdio::null())
+            .stdin(if attached { Stdio::inherit() } else { Stdio::null() })
             .stdout(stdout.map_or(Stdio::from(writer.try_clone()?), Stdio::from))
             .stderr(writer);
         command.process_group(guard.group());
+        let mut foreground = if attached { Foreground::lend(guard.group())? } else { None };
         let mut child = tokio::process::Command::from(command).spawn()?;
         guard.watch(child.id());
         let (mut buffer, mut open, mut interrupted) = (vec![0; 16 << 10], true, None);
@@ -80,6 +86,10 @@ impl Supervisor {
                 status = child.wait() => break status,
                 () = &mut timer => Exit::TimedOut,
                 stop = self.until_stopped(), if interrupted.is_none() => Exit::Stopped(stop),
+                () = Foreground::wanted(&mut foreground) => {
+                    foreground = None;
+                    continue;
+                }
                 read = reader.read(&mut buffer), if open => {
                     let count = read.unwrap_or(0);
                     output.write(&buffer[..count]);
@@ -97,7 +107,10 @@ impl Supervisor {
             guard.interrupt();
             timer.as_mut().reset((Instant::now() + self.kill_grace).into());
         };
-        let exit = interrupted.unwrap_or_else(|| ended(status));
+        drop(foreground);
+        // Waiting fails only if the child is lost, which is no better than its being killed.
+        let status = status.unwrap_or(ExitStatus::from_raw(Signal::KILL.as_raw()));
+        let exit = interrupted.or(status.code().map(Exit::Code)).unwrap_or(Exit::Signal(status.signal().unwrap_or(0)));
         if !matches!(exit, Exit::Code(_)) {
             guard.kill();
         }
@@ -107,12 +120,6 @@ impl Supervisor {
             reader.into_nonblocking_fd().and_then(|pipe| File::from(pipe).take(MOST_AFTER_EXIT).read_to_end(&mut rest));
         output.write(&rest);
         output.finish();
-        Ok(exit)
+        Ok((exit, status))
     }
-}
-
-fn ended(status: io::Result<ExitStatus>) -> Exit {
-    let status = status.ok();
-    let signal = || Exit::Signal(status.and_then(|status| status.signal()).unwrap_or(0));
-    status.and_then(|status| status.code()).map_or_else(signal, Exit::Code)
 }

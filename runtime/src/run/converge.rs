@@ -8,14 +8,14 @@ use nyl_compiler::environment::listed;
 use nyl_compiler::environment::run::{
     self, Conclusion, Goal, Imported, Plan, Request, Schedule, Situation, Status, Verdict, Verdicts,
 };
-use nyl_compiler::environment::state::{Change, Mark, State};
+use nyl_compiler::environment::state::{Change, Instance, Mark, State};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, World, codes};
 
 use super::executor::{Ending, Executor};
 use super::session::Attempt;
 use super::source::Rendered;
 use super::{Report, Session};
-use crate::driver::{Inspector, Secrets, Shared, Sources};
+use crate::driver::{Inspector, Origin, Secrets, Shared, Sources};
 use crate::process::Stop;
 use crate::state::{Lease, Pushed, Snapshot, Standing, Tenure, Transition};
 
@@ -52,7 +52,7 @@ impl Session<'_> {
     }
 
     pub fn converge(&self, run: &Run) -> Outcome<Report> {
-        let (sources, mut rendered) = (self.sources(run), None);
+        let (sources, mut rendered) = (self.sources(run.source.clone()), None);
         let mut report = self.in_turn(|snapshot| match snapshot.standing() {
             Standing::Live(lease) => self.deliver_confirmation(snapshot, lease, &run.request),
             _ => {
@@ -67,8 +67,27 @@ impl Session<'_> {
         Ok(report)
     }
 
-    pub(super) fn sources(&self, run: &Run) -> Sources {
-        Sources::new(self.clone.clone(), run.source.clone())
+    pub(crate) fn sources(&self, stand_in: Option<String>) -> Sources {
+        let project = self.checkout.as_ref().map(|checkout| checkout.project().clone());
+        Sources::new(self.clone.clone(), project, self.access.setup.clone(), stand_in)
+    }
+
+    pub(crate) fn shared<'r>(&'r self, sources: &'r Sources, secrets: &'r Secrets) -> Result<Shared<'r>, Diagnostic> {
+        let (environment, run, console) = (self.environment(), &self.run, self.console);
+        let (supervisor, checkouts) = (self.supervisor()?, Default::default());
+        Ok(Shared { environment, run, sources, secrets, console, supervisor, checkouts })
+    }
+
+    /// What the environment was made from, unless it is declared.
+    pub(crate) fn instance<'s>(&self, state: &'s State) -> Option<&'s Instance> {
+        state.environment.instance.as_ref().filter(|_| self.template.is_some())
+    }
+
+    pub(super) fn inspector<'i>(&'i self, sources: &'i Sources, rendered: Option<&'i Rendered>) -> Inspector<'i> {
+        let environment = self.environment();
+        let origin =
+            |from: &'i Rendered| Origin { environment, tree: &from.tree, compiler: &from.renderer.compiler, sources };
+        Inspector { drivers: self.drivers, origin: rendered.map(origin) }
     }
 
     pub fn secrets(&self) -> Secrets {
@@ -87,7 +106,7 @@ impl Session<'_> {
         rendered: &mut Option<Rendered>,
     ) -> Outcome<Basis> {
         let committed = self.store.state(snapshot)?;
-        let instance = committed.environment.instance.as_ref().filter(|_| self.template.is_some());
+        let instance = self.instance(&committed);
         if !run.is_teardown() && rendered.as_ref().is_none_or(|rendered| rendered.instance.as_ref() != instance) {
             *rendered = Some(self.render(sources, run.source.as_deref(), instance)?);
         }
@@ -110,7 +129,7 @@ impl Session<'_> {
         sources: &Sources,
         rendered: Option<&Rendered>,
     ) -> Outcome<Attempt<Report>> {
-        let kinds = Inspector { drivers: self.drivers, source: rendered.map(|rendered| &rendered.tree) };
+        let kinds = self.inspector(sources, rendered);
         let mut schedule = Schedule::new(Arc::clone(&basis.plan), &kinds);
         let closing = Closing { lease: self.lease(run.operation()), snapshot, basis, rendered };
         // Without a tool to run, one push or none is all it takes.
@@ -126,16 +145,8 @@ impl Session<'_> {
             Tenure::begin(&self.store, snapshot, closing.lease.clone(), supervisor.kill_grace, schedule.unsaved())?;
         let Some(mut tenure) = begun else { return Ok(Attempt::Raced) };
         schedule.saved(&[]);
-        let (environment, secrets, console) = (self.environment(), &self.secrets(), self.console);
-        let shared = Shared {
-            environment,
-            run: &self.run,
-            sources,
-            secrets,
-            console,
-            supervisor,
-            checkouts: Default::default(),
-        };
+        let secrets = self.secrets();
+        let shared = self.shared(sources, &secrets)?;
         let mut ending = Executor::run(&mut schedule, &mut tenure, &shared, self.drivers, run.concurrency);
         if supervisor.stopped() == Some(Stop::Cancelled) {
             ending.diagnostics.push(Diagnostic::error(codes::RUN_CANCELLED, "the run was cancelled"));

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::session::as_warning;
 use super::worker::masked;
 use super::{Report, Run, Session};
-use crate::driver::{self, Context, Inspector, Shared, Sources};
+use crate::driver::{self, Context, Sources};
 use crate::state::{Snapshot, Standing};
 
 impl Session<'_> {
@@ -51,9 +51,9 @@ impl Session<'_> {
 
     /// What `run` would do.
     pub fn plan(&self, run: &Run) -> Outcome<Report> {
-        let (snapshot, sources, mut rendered) = (self.snapshot()?, self.sources(run), None);
+        let (snapshot, sources, mut rendered) = (self.snapshot()?, self.sources(run.source.clone()), None);
         let basis = self.basis(&snapshot, run, &sources, &mut rendered)?;
-        let kinds = Inspector { drivers: self.drivers, source: rendered.as_ref().map(|rendered| &rendered.tree) };
+        let kinds = self.inspector(&sources, rendered.as_ref());
         let mut preview = preview(Arc::clone(&basis.plan), &kinds);
         let mut diagnostics = match &rendered {
             Some(rendered) => {
@@ -99,28 +99,19 @@ impl Session<'_> {
         if !jobs.iter().any(|job| job.gate.binds_plan) {
             return Ok(jobs.iter().map(|job| Ok(facts(job, None))).collect());
         }
-        let (environment, secrets, console, supervisor) =
-            (self.environment(), &self.secrets(), self.console, self.supervisor()?);
-        let shared = Shared {
-            environment,
-            run: &self.run,
-            sources,
-            secrets,
-            console,
-            supervisor,
-            checkouts: Default::default(),
-        };
+        let secrets = self.secrets();
+        let shared = self.shared(sources, &secrets)?;
         let drivers = self.drivers;
         let changes = |job: &Job| {
             let cx = Context::new(&shared, job.clone(), Arc::default())?;
             let prepared = driver::find(drivers, &job.kind)?.prepare(&cx).map_err(|problem| masked(&cx, problem))?;
-            Ok(prepared.changes())
+            Ok::<_, Diagnostic>(prepared.changes())
         };
         let one = |job: &Job| Ok(facts(job, if job.gate.binds_plan { changes(job)? } else { None }));
         let pool = rayon::ThreadPoolBuilder::new().num_threads(concurrency).build();
         let pool = pool.map_err(|error| Diagnostic::error(codes::IO, format!("cannot start threads: {error}")))?;
         let digests = pool.install(|| jobs.par_iter().with_max_len(1).map(one).collect());
-        match supervisor.stopped() {
+        match shared.supervisor.stopped() {
             Some(_) => Err(Diagnostic::error(codes::RUN_CANCELLED, "the plan was cancelled").into()),
             None => Ok(digests),
         }

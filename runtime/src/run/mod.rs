@@ -13,5 +13,7 @@ mod worker;
 
 pub use converge::Run;
 pub use report::Report;
+pub(crate) use session::Attempt;
 pub use session::{Access, Session};
 pub use source::validate;
+pub(crate) use worker::masked;

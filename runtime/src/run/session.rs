@@ -44,6 +44,7 @@ pub struct Session<'c> {
     pub console: &'c dyn Console,
     pub drivers: &'c Drivers,
     pub run: String,
+    pub author: Identity,
     pub mark: Mark,
     /// The template that found the state, unless the environment is declared or its declaration is gone.
     pub(super) template: Option<Name>,
@@ -93,6 +94,7 @@ impl<'c> Session<'c> {
             console,
             drivers: DRIVERS,
             run,
+            author,
             mark,
             template,
             unusable,

@@ -74,7 +74,7 @@ impl Session<'_> {
         })
     }
 
-    fn ownership_set(
+    pub(crate) fn ownership_set(
         &self,
         renderer: &Renderer,
         instance: Option<&Instance>,

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::Setup;
 use crate::cache::CacheMode;
-use crate::driver::{Console, Context, Done, Driver, Drivers, Failure, Prepared, SourceTree};
+use crate::driver::{Console, Context, Done, Driver, Drivers, Failure, Prepared, Origin};
 use crate::state::{Pushed, Tenure, Transition};
 
 /// Its resource is a file. It plans whatever the file `drift` says.
@@ -46,7 +46,7 @@ impl Driver for Capable {
         Ok(Traits { tears_down: true, converges: true, plans: true, scopes, unready, ..Traits::default() })
     }
 
-    fn inspect(&self, _: &Unit, _: &Value, _: &SourceTree, _: &mut Traits) -> Outcome<()> {
+    fn inspect(&self, _: &Unit, _: &Value, _: &Origin<'_>, _: &mut Traits) -> Outcome<()> {
         Ok(())
     }
 

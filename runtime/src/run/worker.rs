@@ -95,7 +95,7 @@ impl Worker<'_> {
     }
 }
 
-pub(super) fn masked(cx: &Context<'_>, mut problem: Diagnostic) -> Diagnostic {
+pub(crate) fn masked(cx: &Context<'_>, mut problem: Diagnostic) -> Diagnostic {
     problem.edit_text(|text| *text = cx.mask.text(text));
     problem
 }

@@ -2,9 +2,8 @@ use super::*;
 use crate::sandbox::repository_root;
 
 /// Runs the page's `console` blocks in one shell. Each line that it shows as output must appear, up to any `…`.
-#[test]
-fn the_walk_through_in_the_docs_runs_as_written() {
-    let page = fs::read_to_string(repository_root().join("docs/environments.md")).unwrap();
+pub fn walk_through(sandbox: &Sandbox, page: &str) -> Vec<String> {
+    let page = fs::read_to_string(repository_root().join(page)).unwrap();
     let blocks = page.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
     let (mut script, mut shown) = (String::new(), Vec::<(&str, Vec<&str>)>::new());
     for line in blocks.flat_map(str::lines).filter(|line| !line.is_empty()) {
@@ -16,7 +15,7 @@ fn the_walk_through_in_the_docs_runs_as_written() {
             None => shown.last_mut().unwrap().1.push(line),
         }
     }
-    let (sandbox, nyl) = (Sandbox::empty(), Path::new(env!("CARGO_BIN_EXE_nyl")));
+    let nyl = Path::new(env!("CARGO_BIN_EXE_nyl"));
     let mut shell = sandbox.command("sh");
     shell.env("PATH", format!("{}:{}", nyl.parent().unwrap().display(), std::env::var("PATH").unwrap()));
     let run = Run::of(shell.env("TMPDIR", sandbox.root()).current_dir(repository_root()).args(["-c", &script]));
@@ -29,5 +28,11 @@ fn the_walk_through_in_the_docs_runs_as_written() {
             assert!(output.contains(line.split('…').next().unwrap()), "{command} did not print {line:?}:\n{output}");
         }
     }
-    assert!(shown.iter().any(|(command, _)| command.contains("teardown -e dev --all")));
+    shown.into_iter().map(|(command, _)| command.into()).collect()
+}
+
+#[test]
+fn the_walk_through_in_the_docs_runs_as_written() {
+    let commands = walk_through(&Sandbox::empty(), "docs/environments.md");
+    assert!(commands.iter().any(|command| command.contains("teardown -e dev --all")));
 }

@@ -23,6 +23,7 @@ use nyl_yaml::{Dialect, Value};
 use serde_json::json;
 
 use crate::sandbox::{Run, Sandbox};
+pub use guide::walk_through;
 
 const ENVIRONMENT: &str = "\
 apiVersion: gitops.nyl/v1
@@ -34,8 +35,8 @@ spec:
 ";
 
 /// The environment `dev`, whose units are `unit.sh` and whose resources are files in `world/`.
-struct Dev {
-    sandbox: Sandbox,
+pub struct Dev {
+    pub sandbox: Sandbox,
 }
 
 impl std::ops::Deref for Dev {
@@ -48,7 +49,7 @@ impl std::ops::Deref for Dev {
 
 impl Dev {
     /// Without state. A unit is its name and what differs from the usual spec; `uses` lists the units whose `id` it reads.
-    fn declared(units: Value) -> Self {
+    pub fn declared(units: Value) -> Self {
         let dev = Self { sandbox: Sandbox::empty() };
         fs::create_dir_all(dev.world("resources")).unwrap();
         dev.write("nyl.toml", "").write("environment.yaml", ENVIRONMENT);
@@ -58,7 +59,7 @@ impl Dev {
         dev
     }
 
-    fn initialised(units: Value) -> Self {
+    pub fn initialised(units: Value) -> Self {
         let dev = Self::declared(units);
         dev.run("state init").succeeds();
         dev
@@ -73,7 +74,7 @@ impl Dev {
     }
 
     /// Writes these units, removes those that are `null`, and commits.
-    fn declare(&self, units: Value) -> String {
+    pub fn declare(&self, units: Value) -> String {
         for (name, given) in units.as_object().unwrap() {
             let file = format!("units/{name}.yaml");
             let Value::Object(mut given) = given.clone() else {
@@ -92,13 +93,13 @@ impl Dev {
         self.commit("Declare units")
     }
 
-    fn script(&self, path: &str, text: &str) {
+    pub fn script(&self, path: &str, text: &str) {
         self.write(path, text);
         fs::set_permissions(self.path(path), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     /// Puts a script in front of `git`, in which `real` runs the program with the same arguments.
-    fn wrap_git(&mut self, on_push: &str) {
+    pub fn wrap_git(&mut self, on_push: &str) {
         let path = std::env::var("PATH").unwrap();
         let text = format!(
             "#!/bin/sh\nPATH='{path}'\n[ \"$3\" = push ] || exec git \"$@\"\n{}\n",
@@ -109,15 +110,15 @@ impl Dev {
     }
 
     /// `line` is split at spaces; `more` is not.
-    fn nyl_with(&self, line: &str, more: &[&str]) -> Command {
+    pub fn nyl_with(&self, line: &str, more: &[&str]) -> Command {
         self.nyl_command(&[&line.split(' ').collect::<Vec<_>>(), more, &["-e", "dev"]].concat())
     }
 
-    fn run(&self, line: &str) -> Run {
+    pub fn run(&self, line: &str) -> Run {
         Run::of(&mut self.nyl_with(line, &[]))
     }
 
-    fn spawn(&self, line: &str) -> Child {
+    pub fn spawn(&self, line: &str) -> Child {
         self.nyl_with(line, &[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
@@ -132,17 +133,17 @@ impl Dev {
 
     /// Checks the exit status and every unit's result or state, given as `a:removed b:held`, and returns the report.
     #[track_caller]
-    fn expect(&self, line: &str, status: i32, results: &str) -> Value {
+    pub fn expect(&self, line: &str, status: i32, results: &str) -> Value {
         let run = self.run(&format!("{line} -o json")).exits(status);
         assert_eq!(summary(&run.json()), results, "{run}");
         run.json()
     }
 
-    fn world(&self, name: &str) -> PathBuf {
+    pub fn world(&self, name: &str) -> PathBuf {
         self.root().join("world").join(name)
     }
 
-    fn switch(&self, name: &str, on: bool) {
+    pub fn switch(&self, name: &str, on: bool) {
         if on { fs::write(self.world(name), "") } else { fs::remove_file(self.world(name)) }.unwrap();
     }
 
@@ -153,35 +154,35 @@ impl Dev {
         log.lines().collect::<Vec<_>>().join(", ")
     }
 
-    fn resources(&self) -> String {
+    pub fn resources(&self) -> String {
         crate::sandbox::files(&self.world("resources")).into_keys().collect::<Vec<_>>().join(" ")
     }
 
     #[track_caller]
-    fn state_git(&self, arguments: &[&str]) -> String {
+    pub fn state_git(&self, arguments: &[&str]) -> String {
         self.git(&[&["--git-dir", "../state.git"], arguments].concat())
     }
 
-    fn heads(&self) -> String {
+    pub fn heads(&self) -> String {
         self.state_git(&["rev-parse", "nyl/dev/desired", "nyl/dev/observed"])
     }
 
-    fn files_on(&self, branch: &str) -> String {
+    pub fn files_on(&self, branch: &str) -> String {
         self.state_git(&["ls-tree", "-r", "--name-only", &format!("nyl/dev/{branch}")]).replace('\n', " ")
     }
 
     #[track_caller]
-    fn document(&self, branch: &str, unit: &str) -> Value {
+    pub fn document(&self, branch: &str, unit: &str) -> Value {
         let text = self.state_git(&["show", &format!("nyl/dev/{branch}:units/{unit}.yaml")]);
         nyl_yaml::read(&text, Dialect::Own).unwrap().remove(0).value
     }
 
-    fn message(&self) -> String {
+    pub fn message(&self) -> String {
         self.state_git(&["log", "-1", "--format=%B", "nyl/dev/desired"])
     }
 
     /// As Git itself reads them.
-    fn trailers(&self, branch: &str) -> BTreeMap<String, Vec<String>> {
+    pub fn trailers(&self, branch: &str) -> BTreeMap<String, Vec<String>> {
         let mut trailers = BTreeMap::<_, Vec<_>>::new();
         for line in self.state_git(&["log", "-1", "--format=%(trailers:only)", &format!("nyl/dev/{branch}")]).lines() {
             let (name, value) = line.split_once(": ").unwrap();
@@ -191,7 +192,7 @@ impl Dev {
     }
 }
 
-fn summary(report: &Value) -> String {
+pub fn summary(report: &Value) -> String {
     let result = |(name, unit): (&String, &Value)| {
         format!("{name}:{}", unit.get("result").unwrap_or(&unit["state"]).as_str().unwrap())
     };
@@ -199,24 +200,24 @@ fn summary(report: &Value) -> String {
 }
 
 #[track_caller]
-fn assert_code(report: &Value, code: &str) {
+pub fn assert_code(report: &Value, code: &str) {
     assert!(
         report["diagnostics"].as_array().unwrap().iter().any(|found| found["code"] == code),
         "no {code} in {report:#}"
     );
 }
 
-fn finish(child: Child) -> Run {
+pub fn finish(child: Child) -> Run {
     child.wait_with_output().unwrap().into()
 }
 
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {}", child.id())]).status().unwrap().success());
 }
 
 /// The limit only keeps a broken build from hanging the tests.
 #[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let limit = Instant::now() + Duration::from_secs(60);
     while !holds() {
         assert!(Instant::now() < limit, "waited in vain for {what}");
@@ -225,7 +226,7 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 /// Whether any process whose id is in the file is more than a zombie.
-fn any_alive(ids: &Path) -> bool {
+pub fn any_alive(ids: &Path) -> bool {
     fs::read_to_string(ids).unwrap().split_whitespace().any(|id| {
         let state = Run::of(Command::new("ps").args(["-o", "stat=", "-p", id])).stdout;
         !(state.trim().is_empty() || state.trim().starts_with('Z'))

@@ -23,6 +23,7 @@ macro_rules! subjects {
 
 mod cluster;
 mod helm;
+mod drivers;
 mod environment;
 mod project;
 mod publication;
@@ -39,6 +40,7 @@ subjects! {
     publication: "Reviewing and publishing a tree",
     cluster: "Validating objects, and using a live cluster",
     environment: "Environments, units and runs",
+    drivers: "Kinds of unit, and exec",
 }
 
 #[derive(PartialEq, Eq, Hash)]

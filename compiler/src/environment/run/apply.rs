@@ -11,7 +11,7 @@ use serde_json::json;
 use super::job::digest;
 use super::schedule::Decision;
 use super::{Gate, Job, Schedule, Status, Task, Verdict};
-use crate::environment::state::{Deployment, Former, Operation, Phase, ReceiptRead, Record, Trouble};
+use crate::environment::state::{Deployment, Former, Operation, Phase, ReceiptRead, Record, Traits, Trouble};
 use crate::environment::{Name, Unit};
 use crate::{Diagnostic, codes};
 
@@ -53,15 +53,15 @@ impl Schedule<'_> {
         let deployment = match self.deployment(unit) {
             Ok(deployment) => deployment,
             Err(problem) if reads_assumed && problem.code == codes::UNIT_REFERENCE => {
+                // Readiness seldom depends on the inputs, and is best known before anything exists.
+                let guess = self.kinds.traits(unit, &unit.sample(&self.plan.situation.ownership.units));
+                self.warn_if_unready(name, &guess.unwrap_or_default());
                 let status = if self.state.deployment(name).is_some() { Status::Update } else { Status::Create };
                 return Decision::Pass(Some(Verdict::new(kind, status, "")));
             }
             Err(problem) => return Decision::Stop(Some(self.fail(name, kind, problem))),
         };
-        for reason in &deployment.traits.unready {
-            let message = format!("a teardown of {name} could leave resources behind: {reason}");
-            self.diagnostics.push(Diagnostic::warning(codes::TEARDOWN_INCOMPLETE, message));
-        }
+        self.warn_if_unready(name, &deployment.traits);
         if self.is_current(name, &deployment) {
             let status = if reads_assumed { Status::MayUpdate } else { Status::Current };
             return Decision::Pass(Some(Verdict::new(kind, status, "")));
@@ -73,6 +73,13 @@ impl Schedule<'_> {
             return Decision::Stop(Some(Verdict { status: Status::Blocked, ..self.fail(name, kind, problem) }));
         }
         Decision::Do(Task::Run(self.apply_job(unit, deployment)))
+    }
+
+    fn warn_if_unready(&mut self, name: &Name, traits: &Traits) {
+        for reason in &traits.unready {
+            let message = format!("a teardown of {name} could leave resources behind: {reason}");
+            self.diagnostics.push(Diagnostic::warning(codes::TEARDOWN_INCOMPLETE, message));
+        }
     }
 
     pub(super) fn decide_held(record: &Record, operation: Operation) -> Decision {

@@ -43,6 +43,23 @@ pub struct Job {
 }
 
 impl Job {
+    /// For a tool that an operator runs, which no schedule decides on.
+    pub fn by_hand(unit: &Name, kind: &str, deployment: Deployment) -> Self {
+        Self {
+            unit: unit.clone(),
+            kind: kind.into(),
+            operation: Operation::Apply,
+            deployment: Arc::new(deployment),
+            creates: false,
+            receipt: None,
+            wait: None,
+            gate: Gate::default(),
+            facts: Map::new(),
+            read: BTreeMap::new(),
+            recovers: false,
+        }
+    }
+
     /// What an approval of this job can name. `changes` is the driver's plan in canonical form.
     pub fn digest(&self, changes: Option<&Value>) -> String {
         let uid = (!self.creates).then_some(&self.deployment.uid);

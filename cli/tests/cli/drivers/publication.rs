@@ -1,0 +1,269 @@
+use super::terminal::Terminal;
+use super::*;
+use crate::sandbox::{CONTROL, config_map, release};
+
+const APPLICATION: &str = "dev/_nyl/catalog/application.argoproj.io/argocd/web.yaml";
+const SETTINGS: &str = "dev/apps/web/configmap/settings.yaml";
+pub const WAITING: &str = "db:pending-teardown kubernetes:tearing-down";
+pub const GONE: &str = "db:removed kubernetes:removed";
+
+impl Dev {
+    /// The Command `db`, and `kubernetes`, which publishes the target `dev` with its `id` to `deploy.git`. Not deployed.
+    pub(super) fn publishing(changes: Value) -> Self {
+        let dev = Self::initialised(json!({"db": {}}));
+        dev.git(&["init", "-q", "--bare", "../deploy.git"]);
+        let target = "  catalogApplication: {syncPolicy: {automated: {prune: true}}}\n  \
+                      releaseInputs: {apps/web: {id: {fromUnit: {unit: db, output: id}}}}\n  publication:";
+        dev.write("gitops.yaml", format!("{CONTROL}  namespace: {{deletePolicy: Automatic}}\n"));
+        dev.edit("gitops.yaml", "  publication:", target);
+        dev.edit("gitops.yaml", "https://git.example.test/deploy.git", dev.root().join("deploy.git").to_str().unwrap());
+        let manifests = config_map("settings", "id: '{{ inputs.id }}', color: '{{ values.color }}'");
+        dev.write("apps/web.yaml", release("web", &format!("spec:\n  inputs: {{id: {{type: string}}}}\n{manifests}")));
+        dev.unit("kubernetes", "KubernetesPublication", json!({"target": "dev"}), changes).commit("Publish");
+        dev
+    }
+
+    fn published(changes: Value) -> Self {
+        let dev = Self::publishing(changes);
+        dev.expect("reconcile", 0, "db:executed kubernetes:executed");
+        dev
+    }
+
+    #[track_caller]
+    pub(super) fn deploy(&self, arguments: &[&str]) -> String {
+        self.git(&[&["--git-dir", "../deploy.git"], arguments].concat())
+    }
+
+    fn on_branch(&self) -> Vec<String> {
+        self.deploy(&["ls-tree", "-r", "--name-only", "deploy"]).lines().map(Into::into).collect()
+    }
+
+    /// Somebody else's commit to the branch.
+    pub(super) fn push_file(&self, path: &str, edit: impl Fn(String) -> String) {
+        let clone = Sandbox::empty();
+        clone.git(&["clone", "-q", "-b", "deploy", self.root().join("deploy.git").to_str().unwrap(), "."]);
+        clone.write(path, edit(fs::read_to_string(clone.path(path)).unwrap_or_default())).commit("Edit");
+        clone.git(&["push", "-q"]);
+    }
+
+    fn until_a_run_waits(&self) {
+        let lease = || self.state_git(&["show", "refs/nyl/dev/lease:lease.yaml"]);
+        eventually("a run to wait", || lease().contains("awaits"));
+    }
+}
+
+#[test]
+fn a_targets_bindings_are_dependencies_and_the_key_follows_what_the_render_read() {
+    let dev = Dev::publishing(json!({}));
+    dev.nyl(&["validate"]).succeeds().says("reads units");
+    assert_eq!(dev.expect("plan", 0, "db:create kubernetes:create")["waves"], json!([["db"], ["kubernetes"]]));
+    dev.expect("reconcile", 0, "db:executed kubernetes:executed");
+    let settings = || dev.deploy(&["show", &format!("deploy:{SETTINGS}")]);
+    assert!(settings().contains(&dev.output("db/id")));
+    let tree = json!({
+        "repository": dev.root().join("deploy.git"), "branch": "deploy", "pathPrefix": "dev",
+        "commit": dev.deploy(&["rev-parse", "deploy"]),
+    });
+    assert_eq!(dev.document("observed", "kubernetes")["receipt"]["artifacts"], json!({"tree": tree}));
+
+    // Another clone has another path, and a cache with another key.
+    dev.write("README.md", "").append("gitops.yaml", "# A comment\n").commit("Edit what is not read");
+    dev.git(&["clone", "-q", ".", "../elsewhere"]);
+    dev.expect("reconcile ../elsewhere", 0, "db:current kubernetes:current");
+    dev.expect("reconcile", 0, "db:current kubernetes:current");
+
+    for (file, old, new) in [("gitops.yaml", "red", "blue"), ("apps/web.yaml", "color:", "colour:")] {
+        dev.edit(file, old, new);
+        dev.apply(0, "db:current kubernetes:executed");
+        assert!(settings().contains(new));
+    }
+    dev.declare(json!({"db": {"version": "v2"}}));
+    dev.expect("reconcile", 0, "db:executed kubernetes:executed");
+    assert!(settings().contains(&dev.output("db/id")) && settings().contains("v2"));
+}
+
+#[test]
+fn nobody_else_writes_an_owned_tree_and_its_owner_does_not_abandon_it() {
+    let dev = Dev::published(json!({}));
+    let index: Value = serde_json::from_str(&dev.deploy(&["show", "deploy:dev/_nyl/index.json"])).unwrap();
+    let uid = dev.document("desired", "kubernetes")["uid"].clone();
+    assert_eq!(
+        (&index["version"], &index["owner"]),
+        (&json!(3), &json!({"environment": "dev", "unit": "kubernetes", "uid": uid}))
+    );
+    let (head, commit) = (dev.deploy(&["rev-parse", "deploy"]), dev.git(&["rev-parse", "HEAD"]));
+    let undo = || dev.git(&["reset", "-q", "--hard", &commit]);
+
+    dev.edit("gitops.yaml", "{fromUnit: {unit: db, output: id}}", "{value: mine}").commit("Bind a value");
+    dev.nyl(&["publish-tree", "--force"]).fails("NYL-TREE-OWNER");
+    undo();
+    dev.unit("second", "KubernetesPublication", json!({"target": "dev"}), json!({}));
+    assert_code(&dev.apply(2, "db:current kubernetes:current second:blocked"), "NYL-UNIT-SCOPE-CONFLICT");
+    undo();
+    dev.edit("gitops.yaml", "revision: deploy", "revision: deploy\n    pathPrefix: moved");
+    assert_code(&dev.apply(3, "db:current kubernetes:failed"), "NYL-UNIT-MOVED");
+    undo();
+    dev.run("state forget --unit kubernetes").succeeds();
+    assert_code(&dev.expect("reconcile", 3, "db:current kubernetes:failed"), "NYL-TREE-OWNER");
+    assert_eq!(dev.deploy(&["rev-parse", "deploy"]), head);
+
+    dev.push_file("dev/_nyl/index.json", |_| {
+        let mut index = index.clone();
+        merge(&mut index, json!({"version": 2, "owner": null}));
+        index.to_string()
+    });
+    dev.expect("reconcile", 0, "db:current kubernetes:executed");
+    dev.push_file("dev/_nyl/index.json", |index| index.replace("\"kubernetes\"", "\"theirs\""));
+    assert_code(&dev.expect("teardown --all", 3, "db:pending-teardown kubernetes:failed"), "NYL-TREE-OWNER");
+}
+
+#[test]
+fn a_wrong_publication_spec_is_named() {
+    let dev = Dev::publishing(json!({}));
+    let inline = |cluster: &str, input: Value| {
+        let publication = json!({"repository": {"repoURL": dev.root().join("deploy.git")}, "revision": "other"});
+        json!({"target": {"inline": {"clusterRef": {"name": cluster}, "publication": publication, "releaseInputs": {"apps/web": {"id": input}}}}})
+    };
+    for (changes, message) in [
+        (json!({"target": "dve"}), "no DeploymentTarget named `dve`"),
+        (json!({"target": {"name": "dev"}}), "or `{inline"),
+        (json!({"target": {"inline": {"publication": {"revision": "main"}}}}), "exactly one of `repository`"),
+        (inline("dve", json!({"value": "a"})), "no Cluster named `dve`"),
+        (inline("dev", json!({"value": 1})), "must be a string"),
+        (inline("dev", json!({"fromUnit": {"unit": "db", "output": "di"}})), "declares no output `di`"),
+        (json!({"teardownWait": {"strategy": "delay"}}), "needs a `duration`"),
+        (json!({"teardownWait": {"strategy": "observe"}}), "needs KUBECONFIG"),
+    ] {
+        dev.unit("kubernetes", "KubernetesPublication", json!({"target": "dev"}), changes).commit("Edit");
+        dev.run("plan").says("error[").says(message);
+    }
+}
+
+#[test]
+fn a_manual_wait_lies_between_the_applications_and_the_rest_of_the_tree() {
+    let dev = Dev::published(json!({}));
+    dev.push_file("dev/apps/NOTES.md", |_| "not nyl's".into());
+    dev.run("teardown --unit kubernetes --confirm-removed").fails("NYL-CONFIRMATION-REJECTED");
+    let mut expected = dev.on_branch();
+    // It renders nothing.
+    dev.remove("apps").remove("gitops.yaml").remove("units").commit("Remove everything");
+
+    assert_code(&dev.expect("teardown --all", 2, WAITING), "NYL-TEARDOWN-WAITING");
+    expected.remove(expected.iter().position(|path| path == APPLICATION).unwrap());
+    let head = dev.deploy(&["rev-parse", "deploy"]);
+    dev.expect("teardown --all --approve-all", 2, WAITING);
+    assert_eq!((dev.on_branch(), dev.deploy(&["rev-parse", "deploy"]), dev.resources()), (expected, head, "db".into()));
+
+    let report = dev.expect("teardown --unit kubernetes --confirm-removed --reason gone", 0, "kubernetes:removed");
+    let left = json!(["AppProject argocd/apps", "Application argocd/dev-catalog"]);
+    assert_eq!(
+        (&report["units"]["kubernetes"]["leftBehind"], dev.on_branch()),
+        (&left, vec!["dev/apps/NOTES.md".into()])
+    );
+    assert!(dev.message().contains("confirmed by") && dev.message().contains("dev-catalog"), "{}", dev.message());
+}
+
+#[test]
+fn a_confirmation_never_ends_a_wait_that_its_own_command_begins() {
+    let dev = Dev::published(json!({}));
+    let publication = json!({"repository": {"repoURL": dev.root().join("deploy.git")}, "revision": "other"});
+    let inline = json!({
+        "clusterRef": {"name": "dev"}, "values": {"color": "green"}, "publication": publication,
+        "catalogApplication": {"syncPolicy": {"automated": {"prune": true}}},
+        "releaseInputs": {"apps/web": {"id": {"fromUnit": {"unit": "db", "output": "id"}}}},
+    });
+    dev.unit("other", "KubernetesPublication", json!({"target": {"inline": inline}}), json!({}));
+    dev.apply(0, "db:current kubernetes:current other:executed");
+    assert!(dev.deploy(&["show", "other:dev-other/apps/web/configmap/settings.yaml"]).contains(&dev.output("db/id")));
+
+    dev.expect("teardown --unit kubernetes", 2, "kubernetes:tearing-down");
+    dev.expect("teardown --all --confirm-removed", 2, "db:pending-teardown kubernetes:removed other:tearing-down");
+    dev.expect("teardown --all --confirm-removed", 0, "db:removed kubernetes:held other:removed");
+}
+
+#[test]
+fn a_delay_counts_from_the_first_phase_and_is_waited_for_within_the_timeout() {
+    let dev = Dev::published(json!({"teardownWait": {"strategy": "delay", "duration": "3s"}, "timeout": "1s"}));
+    let started = std::time::Instant::now();
+    // No single run may wait for as long as the delay.
+    eventually("the delay to pass", || {
+        let run = dev.run("teardown --all");
+        assert!(
+            run.status == Some(0) || (run.status == Some(2) && run.stderr.contains("has 3s to remove argocd/web")),
+            "{run}"
+        );
+        run.status == Some(0)
+    });
+    assert!(started.elapsed().as_secs() >= 3 && dev.on_branch().is_empty() && dev.resources().is_empty());
+}
+
+#[test]
+fn a_confirmation_is_delivered_to_the_run_that_waits_and_to_no_other() {
+    let dev = Dev::published(json!({"teardownWait": {"strategy": "delay", "duration": "1h"}}));
+    let waiting = dev.spawn("teardown --all");
+    dev.until_a_run_waits();
+    dev.run("teardown --unit db --confirm-removed").exits(2).says("NYL-LEASE-HELD");
+    dev.switch("block-teardown-db", true);
+    dev.run("teardown --unit kubernetes --confirm-removed").succeeds().says("NYL-CONFIRMATION-DELIVERED");
+    eventually("the database's teardown", || dev.world("saw-teardown-db").exists());
+    dev.run("teardown --all --confirm-removed").exits(2).says("NYL-LEASE-HELD");
+    dev.switch("block-teardown-db", false);
+    finish(waiting).succeeds();
+    assert!(dev.on_branch().is_empty() && dev.resources().is_empty());
+}
+
+#[test]
+#[ignore = "needs script"]
+fn enter_in_a_terminal_confirms() {
+    let dev = Dev::published(json!({}));
+    Terminal::run(&dev, "nyl teardown -e dev --all").answer("press Enter", "\n").finish().succeeds();
+    assert!(dev.on_branch().is_empty() && dev.message().contains("confirmed in the terminal"));
+}
+
+#[test]
+fn a_first_phase_that_was_pushed_but_not_recorded_still_leads_to_a_wait() {
+    let mut dev = Dev::published(json!({}));
+    dev.wrap_git("real; case \"$*\" in *deploy.git*) kill -s KILL $PPID;; esac");
+    assert_eq!((dev.run("teardown --all").status, dev.on_branch().contains(&APPLICATION.into())), (None, false));
+    dev.sandbox.env.remove("PATH");
+    dev.run("lease break --reason killed").succeeds();
+    dev.run("teardown --all").exits(2).says("removal of argocd/web");
+    dev.expect("teardown --all --confirm-removed", 0, GONE);
+}
+
+#[test]
+fn an_edit_on_the_branch_is_not_overwritten_unasked() {
+    let dev = Dev::published(json!({}));
+    dev.push_file(SETTINGS, |text| text + "# a hot fix\n");
+    dev.edit("gitops.yaml", "red", "blue").commit("Edit");
+    dev.run("reconcile").exits(3).says("NYL-TREE-EDITED").says("`force: true`");
+    dev.unit("kubernetes", "KubernetesPublication", json!({"target": "dev"}), json!({"force": true}));
+    dev.apply(0, "db:current kubernetes:executed");
+}
+
+#[test]
+fn unready_settings_are_warned_of_early_and_stop_the_teardown_unless_allowed() {
+    let group = "  namespace: {deletePolicy: Automatic}";
+    for (old, new, reason) in [
+        ("{prune: true}", "{prune: false}", "does not prune automatically"),
+        ("{prune: true}", "{prune: true, enabled: false}", "does not prune automatically"),
+        ("{syncPolicy:", "{enabled: false, syncPolicy:", "no catalog Application"),
+        (group, &format!("{group}\n  applicationDeletionPolicy: Orphan"), "orphan their resources"),
+        (group, "", "Namespace needs a confirmation"),
+    ] {
+        let dev = Dev::publishing(json!({}));
+        dev.edit("gitops.yaml", old, new).commit("Edit");
+        for command in ["plan", "reconcile"] {
+            dev.run(command).succeeds().says("NYL-TEARDOWN-INCOMPLETE").says(reason);
+        }
+        // What counts is what was deployed.
+        dev.git(&["revert", "--no-edit", "HEAD"]);
+        assert_code(
+            &dev.expect("teardown --all", 2, "db:pending-teardown kubernetes:pending-teardown"),
+            "NYL-TEARDOWN-INCOMPLETE",
+        );
+        assert!(dev.on_branch().contains(&APPLICATION.into()));
+        dev.expect("teardown --all --allow-incomplete", 0, GONE);
+        assert!(dev.message().contains(reason) && dev.message().contains("may remain"), "{}", dev.message());
+    }
+}

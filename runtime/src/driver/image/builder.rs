@@ -1,0 +1,117 @@
+//! The programs that build images.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use nyl_compiler::{Diagnostic, codes};
+use nyl_yaml::Value;
+use serde::Deserialize;
+
+use super::Build;
+use crate::driver::{Context, Failure};
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Builder {
+    Docker,
+    Buildah,
+}
+
+impl Builder {
+    /// The chosen one, or else the first that is installed. Docker counts only with Buildx.
+    pub fn find(cx: &Context<'_>, chosen: Option<Self>) -> Result<(Self, PathBuf), Diagnostic> {
+        let has_buildx =
+            |docker: &PathBuf| cx.command(docker).is_ok_and(|mut command| quietly(command.args(["buildx", "version"])));
+        match chosen {
+            Some(Self::Docker) => Ok((Self::Docker, cx.program("docker")?)),
+            Some(Self::Buildah) => Ok((Self::Buildah, cx.program("buildah")?)),
+            None => (cx.program("docker").ok().filter(has_buildx).map(|docker| (Self::Docker, docker)))
+                .or_else(|| Self::find(cx, Some(Self::Buildah)).ok())
+                .ok_or_else(|| {
+                    Diagnostic::error(codes::UNIT_TOOL, "neither Docker with Buildx nor buildah is on PATH")
+                }),
+        }
+    }
+}
+
+fn quietly(command: &mut Command) -> bool {
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .is_ok_and(|status| status.success())
+}
+
+impl Build<'_, '_> {
+    /// The digest of what was pushed, as the tool reports it. Asking the registry for a tag could give another's.
+    pub(super) fn build_and_push(&self) -> Result<String, Failure> {
+        let report = self.cx.private()?.join("pushed");
+        let read = || std::fs::read_to_string(&report).unwrap_or_default();
+        let digest = match self.builder {
+            Builder::Docker => {
+                self.buildx(&report)?;
+                let metadata: Value = serde_json::from_str(&read()).unwrap_or_default();
+                metadata["containerimage.digest"].as_str().unwrap_or_default().to_owned()
+            }
+            Builder::Buildah => self.buildah(&report).map(|()| read().trim().to_owned())?,
+        };
+        let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match digest.strip_prefix("sha256:").is_some_and(is_digest) {
+            true => Ok(digest),
+            false => Err(Failure::Failed("the tool reported no digest for the image".into())),
+        }
+    }
+
+    fn command(&self, arguments: &[&str]) -> Result<Command, Diagnostic> {
+        let mut command = self.cx.command(&self.program)?;
+        command.current_dir(&self.context).args(arguments);
+        Ok(command)
+    }
+
+    /// With the flags that both tools share. Each value is joined to its flag, so that none can pass for another flag.
+    fn build(&self, arguments: &[&str]) -> Result<Command, Diagnostic> {
+        let (mut command, spec) = (self.command(arguments)?, &self.spec);
+        command.arg("--file").arg(&self.dockerfile).args(spec.target.iter().map(|target| format!("--target={target}")));
+        command.args((!spec.platforms.is_empty()).then(|| format!("--platform={}", spec.platforms.join(","))));
+        for (name, value) in &spec.build_args {
+            command.arg(format!("--build-arg={name}={}", value.as_str().map_or_else(|| value.to_string(), Into::into)));
+        }
+        Ok(command)
+    }
+
+    fn references(&self) -> impl Iterator<Item = String> {
+        self.spec.tags.iter().map(|tag| format!("{}:{tag}", self.spec.repository))
+    }
+
+    fn buildx(&self, metadata: &Path) -> Result<(), Failure> {
+        let mut command = self.build(&["buildx", "build", "--push", "--progress=plain"])?;
+        command.args(self.references().map(|reference| format!("--tag={reference}")));
+        command.arg("--metadata-file").arg(metadata).arg(&self.context);
+        self.cx.run("`docker buildx build`", command, None)
+    }
+
+    fn buildah(&self, digest_file: &Path) -> Result<(), Failure> {
+        // Other runs share buildah's storage, and a manifest list that exists would be added to.
+        let local = format!("localhost/nyl-{}", uuid::Uuid::now_v7());
+        let (flag, push, remove): (_, &[_], &[_]) = match self.spec.platforms.len() > 1 {
+            true => ("--manifest", &["manifest", "push", "--all"], &["manifest", "rm"]),
+            false => ("--tag", &["push"], &["rmi"]),
+        };
+        let mut build = self.build(&["build", flag, &local])?;
+        // Left to itself buildah prefers a `.containerignore`, which the execution key does not follow.
+        build.arg("--ignorefile").arg(&self.ignore_file).arg(&self.context);
+        self.cx.run("`buildah build`", build, None)?;
+        let pushed = self.references().try_for_each(|reference| {
+            let mut push = self.command(push)?;
+            push.arg("--digestfile").arg(digest_file).arg(&local).arg(format!("docker://{reference}"));
+            self.cx.run("`buildah push`", push, None)
+        });
+        // What stays behind only takes room.
+        quietly(self.command(remove)?.arg(&local));
+        pushed.map_err(|failure| match failure {
+            Failure::Unstarted => Failure::Uncertain("it was interrupted between building and pushing".into()),
+            failure => failure,
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! The tool with an operator's own arguments, for `nyl exec`.
+
+use std::ffi::OsString;
+
+use nyl_compiler::environment::state::Deployment;
+
+use super::{Module, Native};
+use crate::driver::{Context, Exec, Handover};
+use crate::git::Result;
+
+impl Exec for Native {
+    fn hand_over<'c>(
+        &self,
+        cx: &'c Context<'_>,
+        deployed: &Deployment,
+        arguments: &[OsString],
+    ) -> Result<Handover<'c>> {
+        let chosen = &*cx.job.deployment;
+        let mut module = Module::check_out(*self, cx, chosen)?;
+        module.require_version()?;
+        let subcommand = arguments.iter().position(|argument| !argument.as_encoded_bytes().starts_with(b"-"));
+        let (mut arguments, mut turn) = (arguments.to_vec(), None);
+        match subcommand.filter(|at| arguments[*at] == "init") {
+            None => module.init()?,
+            Some(at) => {
+                // Otherwise `init -migrate-state` finds nothing to move, and reports success.
+                if chosen.traits.scopes != deployed.traits.scopes {
+                    let mut old = Module::check_out(*self, cx, deployed)?;
+                    old.init()?;
+                    module.inherit_backend(&old)?;
+                }
+                arguments.splice(at + 1..at + 1, module.backend_flag()?);
+                turn = module.plugins.as_ref().map(|cache| cache.turn(cx)).transpose()?;
+            }
+        }
+        let mut command = module.command()?;
+        // A question that nobody can answer would keep the lease until the timeout.
+        command.args(arguments).envs((!cx.shared.console.is_interactive()).then_some(("TF_INPUT", "0")));
+        let afterwards = Box::new(move || {
+            drop(turn);
+            module.rescue_state()
+        });
+        Ok(Handover { command, afterwards })
+    }
+}
