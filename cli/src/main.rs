@@ -1,6 +1,7 @@
 //! The `nyl` program: arguments in, text out.
 
 mod environment;
+mod cluster;
 mod get;
 mod publication;
 mod render;
@@ -46,6 +47,16 @@ enum Command {
     /// Bring locks up to date
     #[command(subcommand)]
     Update(update::Command),
+    /// Show what applying one file would change in a live cluster
+    Diff(cluster::apply::DiffArguments),
+    /// Apply one file to a live cluster, and prune what its Release no longer has
+    Apply(cluster::apply::Arguments),
+    /// List, roll back and delete the Releases that were applied
+    #[command(subcommand)]
+    Release(cluster::release::Command),
+    /// Read from a live cluster into the project
+    #[command(subcommand)]
+    Capture(cluster::capture::Command),
     /// List resources
     #[command(subcommand)]
     Get(get::Command),
@@ -65,6 +76,10 @@ fn main() -> ExitCode {
         Command::Validate(arguments) => render::validate::run(&arguments),
         Command::Vendor(arguments) => vendor::run(&arguments),
         Command::Update(command) => update::run(command),
+        Command::Diff(arguments) => cluster::apply::diff(&arguments),
+        Command::Apply(arguments) => cluster::apply::run(&arguments),
+        Command::Release(command) => cluster::release::run(&command),
+        Command::Capture(command) => cluster::capture::run(&command),
         Command::Get(command) => get::run(command),
         Command::Environment(command) => environment::run(command),
     };

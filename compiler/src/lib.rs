@@ -20,6 +20,7 @@ pub mod source;
 pub mod source_locks;
 mod template;
 pub mod tree;
+pub mod validation;
 pub mod world;
 
 pub use compiler::{Compiled, Compiler};

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use nyl_compiler::{Diagnostic, Outcome, codes};
+use nyl_compiler::{Diagnostic, Outcome, codes, validation};
 use nyl_runtime::project::io_problem;
 use nyl_runtime::review::{self, Against, Selection};
 use nyl_runtime::{Project, Renderer, Targets};
 
 use super::report::{Extras, Format, Report};
 use crate::Status;
-use crate::render::{self, TreeRendering};
+use crate::render::{self, TreeRendering, Validating};
 use crate::terminal::{self, BOLD, GOOD};
 
 const STDOUT: &str = "-";
@@ -73,6 +73,8 @@ pub struct Arguments {
     extras: Extras,
     #[command(flatten)]
     rendering: TreeRendering,
+    #[command(flatten)]
+    validating: Validating,
 }
 
 fn report_output(text: &str) -> Result<(Format, PathBuf), &'static str> {
@@ -112,9 +114,10 @@ impl Arguments {
 
 pub fn run(arguments: &Arguments) -> Status {
     let request = arguments.request()?;
+    arguments.validating.request_beside_output()?;
     let mut report = Report { target: arguments.target.clone(), request, review: None, diagnostics: Vec::new() };
-    let renderer = match compare(arguments, &mut report) {
-        Ok(renderer) => renderer,
+    let (renderer, validation) = match compare(arguments, &mut report) {
+        Ok(compared) => compared,
         // A report that says so, or the pull request would go on showing that of its last push.
         Err(problems) => {
             report.diagnostics.clone_from(&problems);
@@ -122,6 +125,7 @@ pub fn run(arguments: &Arguments) -> Status {
         }
     };
     terminal::show(&report.diagnostics);
+    report.diagnostics.extend(validation.iter().flat_map(validation::Report::findings));
     let diff: String = report.review.iter().flat_map(|review| &review.patches).map(|patch| &*patch.text).collect();
     if arguments.output == Path::new(STDOUT) {
         print_diff(&diff)?
@@ -134,6 +138,9 @@ pub fn run(arguments: &Arguments) -> Status {
         terminal::show_statistics(&renderer);
     }
     terminal::leave(renderer);
+    if !arguments.validating.passes(validation.as_ref(), "")? {
+        return Ok(ExitCode::FAILURE);
+    }
     if arguments.fail_on_diff && report.review.is_some_and(|review| review.has_changes()) {
         terminal::failed("the trees differ, and --fail-on-diff was given");
         return Ok(ExitCode::FAILURE);
@@ -141,13 +148,14 @@ pub fn run(arguments: &Arguments) -> Status {
     Ok(ExitCode::SUCCESS)
 }
 
-fn compare(arguments: &Arguments, report: &mut Report) -> Outcome<Renderer> {
+fn compare(arguments: &Arguments, report: &mut Report) -> Outcome<(Renderer, Option<validation::Report>)> {
     let mut renderer = render::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
     let target = renderer.target_names(&Targets::Named(Vec::from_iter(arguments.target.clone())))?.remove(0);
     let target = report.target.insert(target);
     let (review, warnings) = renderer.attempt(|renderer| renderer.review(target, &report.request))?;
+    let validation = arguments.validating.check(&mut renderer, std::slice::from_ref(&review.rendered))?;
     (report.review, report.diagnostics) = (Some(review), warnings);
-    Ok(renderer)
+    Ok((renderer, validation))
 }
 
 fn export(arguments: &Arguments, report: &Report) -> Result<(), Diagnostic> {

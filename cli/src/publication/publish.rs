@@ -1,17 +1,20 @@
 //! `nyl publish-tree`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use nyl_compiler::Diagnostic;
+use nyl_compiler::validation::Report;
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree};
 use nyl_runtime::git::without_credentials;
 use nyl_runtime::publication::{Dirt, Permission, Publication, Request, State};
-use nyl_runtime::{Project, Targets};
+use nyl_runtime::{Project, Renderer, Targets};
 
 use crate::Status;
-use crate::render::{self, TreeRendering};
+use crate::render::{self, TreeRendering, Validating};
 use crate::terminal::{self, counted};
 
 #[derive(Args)]
@@ -48,6 +51,8 @@ pub struct Arguments {
     accept_changes: bool,
     #[command(flatten)]
     rendering: TreeRendering,
+    #[command(flatten)]
+    validating: Validating,
 }
 
 pub fn run(arguments: &Arguments) -> Status {
@@ -61,12 +66,27 @@ pub fn run(arguments: &Arguments) -> Status {
         _ => Dirt::IfHarmless,
     };
     let permission = Permission { force, allow_empty, accept_changes };
-    let request = Request { permission, dirt, dry_run, subject: arguments.message.clone(), ..Request::default() };
-    let publications = renderer.publish(&names, &request);
+    let (validation, reports) = (arguments.validating.request_beside_output()?, Mutex::new(BTreeMap::new()));
+    let check = |renderer: &Renderer, trees: &[RenderedTree]| -> Outcome<Diagnostics> {
+        let Some(report) = renderer.compiler.check_trees(trees, validation)? else { return Ok(Vec::new()) };
+        // A branch's trees are checked again at each try, and only the last one counts.
+        let (verdict, first) = (report.refuse(), trees.first().map(|rendered| rendered.tree.target.clone()));
+        reports.lock().unwrap_or_else(PoisonError::into_inner).insert(first, report);
+        verdict.map(|()| Vec::new())
+    };
+    let subject = arguments.message.clone();
+    let request = Request { permission, dirt, dry_run, subject, check: Some(&check), ..Request::default() };
+    let mut publications = renderer.publish(&names, &request);
 
     for (names, publication) in &publications.done {
         terminal::show(&publication.warnings);
         show(names, publication)?;
+    }
+    let report = reports.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().reduce(Report::joined);
+    if !arguments.validating.passes(report.as_ref(), ", and such a tree is not published")? {
+        let shown = report.iter().flat_map(Report::findings).collect::<Diagnostics>();
+        publications.problems.retain(|problem| !shown.contains(problem));
+        return Err(publications.problems);
     }
     if !publications.problems.is_empty() {
         return Err(publications.problems);

@@ -1,6 +1,7 @@
 //! The commands that render, and the flags that they share.
 
 pub mod file;
+mod schemas;
 pub mod tree;
 pub mod validate;
 
@@ -9,6 +10,8 @@ use nyl_compiler::settings::HelmEngine;
 use nyl_compiler::{Options, Outcome};
 use nyl_runtime::cache::CacheMode;
 use nyl_runtime::{Project, Renderer, Setup};
+
+pub use schemas::Validating;
 
 use crate::terminal::{self, Progress, ProgressMode};
 

@@ -8,7 +8,7 @@ use clap::Args;
 use nyl_runtime::output::Permission;
 use nyl_runtime::{Project, Targets};
 
-use super::TreeRendering;
+use super::{TreeRendering, Validating};
 use crate::Status;
 use crate::terminal::{self, counted};
 
@@ -37,6 +37,8 @@ pub struct Arguments {
     allow_empty: bool,
     #[command(flatten)]
     rendering: TreeRendering,
+    #[command(flatten)]
+    validating: Validating,
 }
 
 pub fn run(arguments: &Arguments) -> Status {
@@ -55,7 +57,13 @@ pub fn run(arguments: &Arguments) -> Status {
     })?;
 
     terminal::show(&warnings);
-    for tree in trees.iter().map(|rendered| &rendered.tree) {
+    let consequence = if output.is_some() { "; the files are written, for inspection" } else { "" };
+    let report = arguments.validating.check(&mut renderer, &trees)?;
+    if !arguments.validating.passes(report.as_ref(), consequence)? {
+        terminal::show_statistics(&renderer);
+        return Ok(ExitCode::FAILURE);
+    }
+    for tree in trees.iter().map(|rendered| &rendered.tree).filter(|_| !arguments.validating.takes_stdout()) {
         let state = match output {
             Some(folder) => {
                 format!("ready at {}", folder.join(&tree.published.prefix).components().as_path().display())

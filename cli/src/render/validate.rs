@@ -7,7 +7,7 @@ use clap::Args;
 use nyl_compiler::diagnostic::{Severity, distinct};
 use nyl_runtime::Project;
 
-use super::TreeRendering;
+use super::{TreeRendering, Validating};
 use crate::Status;
 use crate::terminal::{self, counted};
 
@@ -21,6 +21,8 @@ pub struct Arguments {
     strict: bool,
     #[command(flatten)]
     rendering: TreeRendering,
+    #[command(flatten)]
+    validating: Validating,
 }
 
 pub fn run(arguments: &Arguments) -> Status {
@@ -34,10 +36,17 @@ pub fn run(arguments: &Arguments) -> Status {
             }
         };
     terminal::show(&warnings);
+    let report = arguments.validating.check(&mut renderer, &trees)?;
+    if !arguments.validating.passes(report.as_ref(), "")? {
+        return Ok(ExitCode::FAILURE);
+    }
     let count = warnings.iter().filter(|warning| warning.severity == Severity::Warning).count();
     if arguments.strict && count > 0 {
         terminal::failed(&format!("--strict refuses {}", counted(count, "warning")));
         return Ok(ExitCode::FAILURE);
+    }
+    if arguments.validating.takes_stdout() {
+        return Ok(ExitCode::SUCCESS);
     }
     let releases = counted(trees.iter().map(|rendered| rendered.tree.releases.len()).sum(), "Release");
     let environments =

@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod progress;
+mod prompt;
 mod statistics;
 
 use std::io::{self, IsTerminal, Write};
@@ -16,6 +17,7 @@ use tracing_subscriber::prelude::*;
 
 pub use diagnostics::show;
 pub use progress::{Progress, ProgressMode};
+pub use prompt::{confirm, is_attended};
 pub use statistics::show_statistics;
 
 pub const BOLD: Style = Style::new().bold();

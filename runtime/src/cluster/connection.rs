@@ -15,6 +15,7 @@ use super::discovery::Discovered;
 /// The API server itself gives up on a request after 60 seconds.
 const TIMEOUT: Duration = Duration::from_secs(90);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const AT_ONCE: usize = 8;
 
 /// Every method blocks, so none may be called from an async task. Threads may share it.
 pub struct Connection {
@@ -58,6 +59,20 @@ fn with_causes(error: &dyn std::error::Error) -> String {
     causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
 }
 
+/// `work` for each item, a few at a time, since most of a request's time is spent waiting.
+pub(super) fn side_by_side<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let run = |some: &[I]| {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = some.iter().map(|item| scope.spawn(|| work(item))).collect();
+            let results = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            results.collect::<Vec<_>>()
+        })
+    };
+    items.chunks(AT_ONCE).flat_map(run).collect()
+}
+
 impl Connection {
     /// Without a path, the kubeconfig is that of `KUBECONFIG` or `~/.kube/config`, and failing both a Pod's service
     /// account is used. Without a context, it is the current one. Nothing is sent yet.
@@ -88,6 +103,13 @@ impl Connection {
         Ok(Self { client, runtime, discovered: Discovered::default(), context, server })
     }
 
+    /// Where a context of the default kubeconfig leads, if it has that context.
+    pub(super) fn server_of(context: &str) -> Option<String> {
+        let file = Kubeconfig::read().ok()?;
+        let cluster = file.contexts.into_iter().find(|named| named.name == context)?.context?.cluster;
+        file.clusters.into_iter().find(|named| named.name == cluster)?.cluster?.server
+    }
+
     /// What is at a path of the API, which may end in a query.
     pub fn read(&self, path: &str) -> Result<Value, Failure> {
         self.send(Method::GET, path, None)
@@ -96,10 +118,14 @@ impl Connection {
     /// A `PATCH` is a server-side apply.
     pub(super) fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
         tracing::debug!("{method} {path}");
-        let media = if method == Method::PATCH { "application/apply-patch+yaml" } else { "application/json" };
+        // The server reads a patch as YAML, which refuses some characters that JSON leaves as they are.
+        let (media, write): (_, fn(&Value) -> String) = match method {
+            Method::PATCH => ("application/apply-patch+yaml", nyl_yaml::to_string),
+            _ => ("application/json", Value::to_string),
+        };
         let request = http::Request::builder().method(method).uri(path);
         let request = request.header(ACCEPT, "application/json").header(CONTENT_TYPE, media);
-        let request = (request.body(body.map(Value::to_string).unwrap_or_default().into_bytes()))
+        let request = (request.body(body.map(write).unwrap_or_default().into_bytes()))
             .map_err(|error| Failure { status: None, message: error.to_string() })?;
         self.runtime.block_on(self.client.request(request)).map_err(|error| match error {
             kube::Error::Api(status) => Failure { status: Some(status.code), message: status.message },

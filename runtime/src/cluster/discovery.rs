@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use nyl_yaml::Value;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Connection, Failure};
+use super::{Connection, Failure, Key};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -27,7 +27,7 @@ pub(super) fn escaped(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-fn root(api_version: &str) -> String {
+pub(super) fn root(api_version: &str) -> String {
     match api_version.split_once('/') {
         Some((group, version)) => format!("/apis/{}/{}", escaped(group), escaped(version)),
         None => format!("/api/{}", escaped(api_version)),
@@ -35,6 +35,11 @@ fn root(api_version: &str) -> String {
 }
 
 impl Resource {
+    /// A kind of `v1`, which every server has.
+    pub(super) fn core(kind: &str, plural: &str, namespaced: bool) -> Self {
+        Self { api_version: "v1".into(), kind: kind.into(), namespaced, plural: plural.into() }
+    }
+
     /// The path of its objects. A cluster-scoped kind ignores `namespace`.
     pub(super) fn collection(&self, namespace: Option<&str>) -> String {
         let within = namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{}", escaped(name)));
@@ -75,6 +80,18 @@ impl Connection {
         }
         let resources = self.resources(api_version)?;
         Ok(among(discovered.entry(api_version.into()).insert_entry(resources).get()))
+    }
+
+    /// An object outlives the API version in which it was applied.
+    pub(super) fn resource_in_any_version(&self, key: &Key) -> Result<Option<Resource>, Failure> {
+        let own = self.resource(&key.api_version(), key.kind())?;
+        if own.is_some() || key.group().is_empty() {
+            return Ok(own);
+        }
+        let group = found(self.read(&format!("/apis/{}", escaped(key.group()))))?.unwrap_or_default();
+        let versions = group["versions"].as_array().into_iter().flatten();
+        let mut names = versions.filter_map(|version| version["groupVersion"].as_str());
+        names.find_map(|name| self.resource(name, key.kind()).transpose()).transpose()
     }
 
     /// `None` if there is no such object. A cluster-scoped kind ignores `namespace`.

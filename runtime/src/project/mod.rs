@@ -2,9 +2,11 @@
 
 mod checkout;
 mod commit;
+mod replace;
 mod smudge;
 mod state;
 
+pub(crate) use replace::replace_file;
 pub(crate) use state::without_links;
 
 use std::fmt::Display;

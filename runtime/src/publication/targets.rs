@@ -6,6 +6,7 @@ use gix::index::entry::Flags;
 use nyl_compiler::diagnostic::distinct;
 use nyl_compiler::query::{Watched, gather};
 use nyl_compiler::tree::{IndexOwner, SourceState, Tree};
+use nyl_compiler::validation::Report;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
 use super::{Branch, Description, Draft, Head, Permission, Publication};
@@ -40,6 +41,7 @@ pub struct Request<'r> {
     pub trailers: Vec<(&'static str, String)>,
     /// The unit that publishes, and from then on is the only one that may.
     pub owner: Option<IndexOwner>,
+    /// By default the trees are validated if `nyl.toml` says so.
     pub check: Option<Check<'r>>,
 }
 
@@ -116,7 +118,7 @@ impl Renderer {
                     .fix("commit the changes, and publish again"),
             );
         }
-        warnings.extend(request.check.map_or(Ok(Vec::new()), |check| check(self, &trees))?);
+        warnings.extend(request.check.unwrap_or(&validated)(self, &trees)?);
 
         let head = branches.head(branch)?;
         let mut draft = Draft::on(head.clone(), request.permission);
@@ -165,6 +167,11 @@ impl Renderer {
             Diagnostic::warning(codes::PUBLICATION_OLDER, message)
         })
     }
+}
+
+fn validated(renderer: &Renderer, trees: &[RenderedTree]) -> Outcome<Diagnostics> {
+    let report = renderer.compiler.check_trees(trees, Default::default())?;
+    report.iter().try_for_each(Report::refuse).map(|()| Vec::new())
 }
 
 fn commit_of(source: &SourceState) -> Option<Oid> {

@@ -9,7 +9,7 @@ const CHANGED: [&str; 2] = ["*** (before)", "*** (after)"];
 const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 
 /// An object before and after.
-pub(super) fn both(objects: [Option<&Value>; 2]) -> [Option<Value>; 2] {
+pub(crate) fn both(objects: [Option<&Value>; 2]) -> [Option<Value>; 2] {
     [0, 1].map(|side| objects[side].map(|object| masked(object, objects[1 - side].unwrap_or(&Value::Null), side)))
 }
 

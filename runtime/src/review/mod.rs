@@ -3,7 +3,7 @@
 mod baseline;
 mod changes;
 mod images;
-mod mask;
+pub(crate) mod mask;
 mod patch;
 mod side;
 

@@ -29,7 +29,7 @@ pub struct FilePatch {
 
 impl FilePatch {
     /// There is no `index` line, whose digests could confirm a guess at a masked value.
-    pub(super) fn new(path: String, renamed_from: Option<String>, [before, after]: [Option<&str>; 2]) -> Self {
+    pub(crate) fn new(path: String, renamed_from: Option<String>, [before, after]: [Option<&str>; 2]) -> Self {
         let old_path = renamed_from.as_ref().unwrap_or(&path);
         let (old, new) = (format!("a/{old_path}"), format!("b/{path}"));
         let mut text = format!("diff --git {old} {new}\n");

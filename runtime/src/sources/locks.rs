@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
 use std::path::Path;
 
 use nyl_compiler::query::gather;
@@ -11,7 +10,7 @@ use nyl_compiler::{Diagnostics, Outcome};
 
 use super::overlapped;
 use crate::Renderer;
-use crate::project::io_problem;
+use crate::project::{io_problem, replace_file};
 
 /// Each lock of the project or of one group, with the commit that its revision names on the remote.
 pub fn resolve(renderer: &Renderer, group: Option<&str>) -> Outcome<Vec<(SourceLock, String)>> {
@@ -35,15 +34,7 @@ pub fn write(root: &Path, locks: &[(SourceLock, String)]) -> Outcome<()> {
         let text = fs::read_to_string(root.join(file)).map_err(io_problem("read", file))?;
         Ok::<_, Diagnostics>((file, moved(&text, &locks)?))
     }))?;
-    Ok(edited.iter().try_for_each(|(file, text)| replace(&root.join(file), text).map_err(io_problem("write", file)))?)
-}
-
-/// Whole or not at all, with the file's mode, and through a link if it is one.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    staged.write_all(text.as_bytes())?;
-    staged.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
-    staged.as_file().sync_data()?;
-    staged.persist(&path).map(drop).map_err(|failed| failed.error)
+    Ok(edited
+        .iter()
+        .try_for_each(|(file, text)| replace_file(&root.join(file), text).map_err(io_problem("write", file)))?)
 }

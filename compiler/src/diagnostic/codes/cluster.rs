@@ -1,8 +1,44 @@
 codes! {
+    SCHEMA_UNKNOWN_FIELD = "NYL-SCHEMA-UNKNOWN-FIELD",
+        "An object has a field that its kind does not.",
+        "remove the field, or check its indentation; if the cluster does have it, run `nyl capture cluster`";
+    SCHEMA_TYPE = "NYL-SCHEMA-TYPE",
+        "A field of an object has a value of the wrong type.",
+        "correct the value";
+    SCHEMA_REQUIRED = "NYL-SCHEMA-REQUIRED",
+        "An object lacks a field that its kind requires.",
+        "add the field";
+    SCHEMA_VALUE = "NYL-SCHEMA-VALUE",
+        "A field of an object is outside the choices, range, length or pattern that its schema gives.",
+        "correct the value";
+    SCHEMA_API_VERSION = "NYL-SCHEMA-API-VERSION",
+        "The Cluster does not serve an object's kind in that API version.",
+        "use an API version that the Cluster serves";
+    SCHEMA_FILE = "NYL-SCHEMA-FILE",
+        "A file of captured or local schemas cannot be read.",
+        "restore the file from Git, or run `nyl capture cluster` again";
+    CAPTURE = "NYL-CAPTURE",
+        "What the live cluster says cannot be written into the Cluster document.",
+        "write `spec` as a block mapping, with no anchor or template in the document";
+    CAPTURE_STALE = "NYL-CAPTURE-STALE",
+        "The Cluster document or its captured schemas are not what the live cluster says.",
+        "run `nyl capture cluster` without --check, and commit the result";
     CLUSTER_ACCESS = "NYL-CLUSTER-ACCESS",
         "The kubeconfig cannot be used, or the API server cannot be reached or does not accept its credentials.",
         "check the context with `kubectl --context NAME version`";
+    CLUSTER_MISMATCH = "NYL-CLUSTER-MISMATCH",
+        "The kubeconfig context leads to a server that is not the Cluster's.",
+        "choose the Cluster's context with --context, or name it in the Cluster's `spec.live.context`";
     CLUSTER_REFUSED = "NYL-CLUSTER-REFUSED",
         "The API server refused a request.",
         "correct what the server names, or get the permission that it asks for";
+    APPLY_INCOMPLETE = "NYL-APPLY-INCOMPLETE",
+        "Some objects could not be applied or deleted. What was done stays done.",
+        "correct what the server names and run the command again";
+    HOOK_LEFT_OUT = "NYL-HOOK-LEFT-OUT",
+        "A chart's hook is only for a test, a rollback or a deletion, so `diff` and `apply` leave it out.",
+        "to run it, pipe it from `nyl render` to kubectl";
+    REVISION = "NYL-REVISION",
+        "A Release or a revision of it is not stored in the cluster, or cannot be read.",
+        "see what is stored with `nyl release list` and `nyl release history`";
 }

@@ -1,0 +1,49 @@
+//! `nyl capture`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use nyl_runtime::cluster::capture::{Request, capture};
+
+use super::Context;
+use crate::{Status, terminal};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Record a live cluster's version, API versions, cluster-scoped kinds and schemas
+    Cluster(Arguments),
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The Cluster
+    name: String,
+    /// Write nothing, and fail if the record is out of date
+    #[arg(long)]
+    check: bool,
+    /// Capture the schemas, whatever nyl.toml says
+    #[arg(long, conflicts_with = "no_crds")]
+    crds: bool,
+    /// Leave the captured schemas as they are
+    #[arg(long)]
+    no_crds: bool,
+    /// A folder in the project
+    #[arg(long, default_value = ".")]
+    path: PathBuf,
+    #[command(flatten)]
+    context: Context,
+}
+
+pub fn run(Command::Cluster(arguments): &Command) -> Status {
+    let Arguments { name, check, crds, no_crds, path, context } = arguments;
+    let request =
+        Request { context: context.name.as_deref(), schemas: (*crds || *no_crds).then_some(*crds), check: *check };
+    let (written, warnings) = capture(&super::control_resources(path)?, name, request)?;
+    terminal::show(&warnings);
+    terminal::done(&match &written[..] {
+        [] => format!("the capture of the Cluster {name} is current"),
+        files => format!("captured the Cluster {name} into {}", files.join(" and ")),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,272 @@
+//! Whether a value fits a schema. Where it is unsure what the API server would say, it says nothing.
+
+use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use nyl_yaml::{Map, Step, Value};
+use serde::{Deserialize, Serialize};
+
+use super::api::Api;
+use super::schema::{Schema, Shape};
+use crate::codes::{self, Code};
+use crate::diagnostic::{nearest, suggestion};
+
+/// As Go decodes.
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+
+/// What is wrong with an object. It has no position, so that it stays true while the object's bytes do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub code: Code,
+    /// Keys and list positions.
+    path: Vec<Value>,
+    pub message: String,
+    pub(super) fix: Option<String>,
+}
+
+impl Finding {
+    pub(super) fn of_field(field: &str, code: Code, message: String, fix: String) -> Self {
+        Self { code, path: vec![field.into()], message, fix: Some(fix) }
+    }
+
+    pub(super) fn steps(&self) -> Vec<Step> {
+        let key = |step: &Value| Step::Key(step.as_str().unwrap_or_default().into());
+        self.path.iter().map(|step| step.as_u64().map_or_else(|| key(step), |at| Step::Index(at as usize))).collect()
+    }
+
+    /// The field, as a JSON Pointer.
+    pub fn pointer(&self) -> String {
+        let part = |step: &Value| {
+            step.as_str().map_or_else(|| step.to_string(), |key| key.replace('~', "~0").replace('/', "~1"))
+        };
+        self.path.iter().map(|step| format!("/{}", part(step))).collect()
+    }
+}
+
+/// Which of the API server's two ways of reading an object applies.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    /// It is decoded into a Go type, where null and "" are as good as nothing.
+    Go,
+    /// It is pruned and then checked against its CRD.
+    Crd,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    reader: Reader,
+    /// A `status` is read and then thrown away, before anything else is checked.
+    discarded: bool,
+    /// The list that it is an item of keeps unknown fields.
+    open: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Part<'v> {
+    Key(&'v str),
+    Index(usize),
+}
+
+struct Walk<'w> {
+    api: &'w Api,
+    path: Vec<Part<'w>>,
+    findings: Vec<Finding>,
+}
+
+/// `api` has the named types.
+pub(super) fn findings(api: &Api, schema: &Schema, reader: Reader, object: &Value) -> Vec<Finding> {
+    let mut walk = Walk { api, path: Vec::new(), findings: Vec::new() };
+    let rules = Rules { reader, discarded: false, open: false };
+    if let Some(entries) = object.as_object().filter(|_| schema.shape == Shape::Object) {
+        walk.mapping(entries, schema, rules);
+        // Go has a `spec` whether or not one is written.
+        if let Some(spec) = schema.fields.get("spec").filter(|_| reader == Reader::Go && object["spec"].is_null())
+            && !schema.required.iter().any(|field| field == "spec")
+        {
+            walk.below(Part::Key("spec"), |walk| walk.required(&Map::new(), walk.resolved(spec), rules));
+        }
+    }
+    walk.findings
+}
+
+impl<'w> Walk<'w> {
+    fn below(&mut self, part: Part<'w>, look: impl FnOnce(&mut Self)) {
+        self.path.push(part);
+        look(self);
+        self.path.pop();
+    }
+
+    /// `what` follows the field's name.
+    fn report(&mut self, code: Code, what: &str, fix: Option<String>) {
+        let shown = self.path.iter().map(|part| match part {
+            Part::Key(key) if key.contains(['.', '/', ' ']) => format!("[{key:?}]"),
+            Part::Key(key) => format!(".{}", key.escape_debug()),
+            Part::Index(at) => format!("[{at}]"),
+        });
+        let message = format!("`{}` {what}", shown.collect::<String>().trim_start_matches('.'));
+        let step = |part: &Part<'_>| match *part {
+            Part::Key(key) => key.into(),
+            Part::Index(at) => at.into(),
+        };
+        self.findings.push(Finding { code, path: self.path.iter().map(step).collect(), message, fix });
+    }
+
+    fn resolved(&self, schema: &'w Schema) -> &'w Schema {
+        schema.reference.as_ref().and_then(|name| self.api.types.get(name)).unwrap_or(schema)
+    }
+
+    fn value(&mut self, value: &'w Value, schema: &'w Schema, rules: Rules) {
+        let schema = self.resolved(schema);
+        if value.is_null() && (schema.nullable || rules.reader == Reader::Go) {
+            return;
+        }
+        if let Err(wanted) = has_shape(value, schema.shape) {
+            if !rules.discarded || rules.reader == Reader::Go {
+                self.mismatch(value, schema.shape, wanted);
+            }
+            return;
+        }
+        match value {
+            Value::Object(entries) if schema.shape == Shape::Object => self.mapping(entries, schema, rules),
+            Value::Array(items) => {
+                let rules = Rules { open: rules.open || schema.open, ..rules };
+                for (each, (at, item)) in
+                    std::iter::repeat(&schema.each).map_while(Option::as_deref).zip(items.iter().enumerate())
+                {
+                    self.below(Part::Index(at), |walk| walk.value(item, each, rules));
+                }
+            }
+            _ => {}
+        }
+        let is_unset = rules.reader == Reader::Go && value == "";
+        if !rules.discarded && !is_unset {
+            self.limits(value, schema);
+        }
+    }
+
+    /// The value is never quoted: it may be a Secret's.
+    fn mismatch(&mut self, value: &Value, shape: Shape, wanted: &str) {
+        let found = match (value, shape) {
+            (Value::String(_), Shape::Base64 | Shape::Quantity) => "",
+            (Value::Number(_), Shape::Integer | Shape::Int32 | Shape::IntOrString) => "",
+            (Value::Null, _) => ", not null",
+            (Value::Bool(_), _) => ", not a boolean",
+            (Value::Number(_), _) => ", not a number",
+            (Value::String(_), _) => ", not text",
+            (Value::Array(_), _) => ", not a list",
+            (Value::Object(_), _) => ", not a mapping",
+        };
+        let fix = match (value, shape) {
+            (Value::Bool(_) | Value::Number(_), Shape::String) => Some("put the value in quotes"),
+            (Value::String(text), Shape::Integer | Shape::Int32 | Shape::Number | Shape::Boolean)
+                if !nyl_yaml::is_plain_text(text) && !text.is_empty() =>
+            {
+                Some("take the value out of its quotes")
+            }
+            _ => None,
+        };
+        self.report(codes::SCHEMA_TYPE, &format!("must be {wanted}{found}"), fix.map(String::from));
+    }
+
+    fn mapping(&mut self, entries: &'w Map, schema: &'w Schema, outer: Rules) {
+        let (is_root, rules) = (self.path.is_empty(), Rules { open: false, ..outer });
+        let is_object = is_root || schema.embedded;
+        for (key, value) in entries {
+            let known = schema.fields.get(key).or(schema.each.as_deref());
+            self.below(Part::Key(key), |walk| match (&**key, known) {
+                ("apiVersion" | "kind", _) if is_object => {}
+                ("metadata", _) if is_object => {
+                    let rules = Rules { reader: Reader::Go, ..rules };
+                    walk.api.metadata().into_iter().for_each(|metadata| walk.value(value, metadata, rules));
+                }
+                // A null in a mapping is dropped.
+                (_, Some(_)) if value.is_null() => {}
+                ("status", Some(field)) if is_root => walk.value(value, field, Rules { discarded: true, ..rules }),
+                (_, Some(field)) => walk.value(value, field, rules),
+                (_, None) if schema.open || outer.open => {}
+                (_, None) => {
+                    let fix = nearest(key, schema.fields.keys().map(String::as_str));
+                    walk.report(
+                        codes::SCHEMA_UNKNOWN_FIELD,
+                        "is an unknown field",
+                        fix.map(|name| format!("did you mean `{name}`?")),
+                    );
+                }
+            });
+        }
+        self.required(entries, schema, rules);
+    }
+
+    fn required(&mut self, entries: &Map, schema: &'w Schema, rules: Rules) {
+        let names = ["apiVersion", "kind"]
+            .into_iter()
+            .filter(|name| schema.embedded && !schema.required.iter().any(|own| own == name));
+        for name in schema.required.iter().map(String::as_str).chain(names).filter(|_| !rules.discarded) {
+            let takes_null = schema.fields.get(name).is_some_and(|field| field.nullable);
+            if entries.get(name).is_none_or(|value| value.is_null() && !takes_null) {
+                self.below(Part::Key(name), |walk| walk.report(codes::SCHEMA_REQUIRED, "is required", None));
+            }
+        }
+    }
+
+    fn limits(&mut self, value: &Value, schema: &Schema) {
+        let is_same = |choice: &Value| choice == value || choice.is_number() && choice.as_f64() == value.as_f64();
+        if !schema.choices.is_empty() && !schema.choices.iter().any(is_same) {
+            let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+            let choices: Vec<_> = schema.choices.iter().map(shown).collect();
+            let fix = suggestion(&shown(value), choices.iter().map(String::as_str));
+            return self.report(codes::SCHEMA_VALUE, "is none of the values that it may have", Some(fix));
+        }
+        if let Some((pattern, _)) =
+            schema.pattern.as_ref().zip(value.as_str()).filter(|(pattern, text)| pattern.refuses(text))
+        {
+            return self.report(codes::SCHEMA_VALUE, &format!("must match {}", pattern.source), None);
+        }
+        let (size, verb, unit) = match (value, schema.shape) {
+            _ if schema.min.or(schema.max).is_none() => return,
+            (Value::String(text), Shape::String) => (text.chars().count() as f64, "have", " characters"),
+            (Value::Array(items), Shape::Array) => (items.len() as f64, "have", " items"),
+            (Value::Number(number), _) => (number.as_f64().unwrap_or_default(), "be", ""),
+            _ => return,
+        };
+        let low = schema.min.filter(|min| size < *min).map(|min| ("least", min));
+        if let Some((side, limit)) = low.or(schema.max.filter(|max| size > *max).map(|max| ("most", max))) {
+            self.report(codes::SCHEMA_VALUE, &format!("must {verb} at {side} {limit}{unit}"), None);
+        }
+    }
+}
+
+/// Or else what it should have been.
+fn has_shape(value: &Value, shape: Shape) -> Result<(), &'static str> {
+    // kubectl sends 1.0 as 1.
+    let is_whole = |bits: i32| {
+        let bound = 2f64.powi(bits - 1);
+        bits == 64 && value.is_i64() || value.as_f64().is_some_and(|n| n.fract() == 0.0 && (-bound..bound).contains(&n))
+    };
+    let is_base64 = |text: &str| BASE64.decode(text.replace(['\r', '\n'], "")).is_ok();
+    let (fits, wanted) = match shape {
+        Shape::Any => (true, "anything"),
+        Shape::Object => (value.is_object(), "a mapping"),
+        Shape::Array => (value.is_array(), "a list"),
+        Shape::String => (value.is_string(), "text"),
+        Shape::Base64 => (value.as_str().is_some_and(is_base64), "text in base64"),
+        Shape::Quantity => {
+            (value.is_number() || value.as_str().is_some_and(is_quantity), "a quantity such as 500m or 2Gi")
+        }
+        Shape::Integer => (is_whole(64), "a whole number"),
+        Shape::Int32 => (is_whole(32), "a whole number of 32 bits"),
+        Shape::IntOrString => (value.is_string() || is_whole(64), "a whole number or text"),
+        Shape::Number => (value.is_number(), "a number"),
+        Shape::Boolean => (value.is_boolean(), "true or false"),
+    };
+    if fits { Ok(()) } else { Err(wanted) }
+}
+
+fn is_quantity(text: &str) -> bool {
+    const UNITS: [&str; 16] = ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    let (text, is_digit) = (text.trim(), |c: char| c.is_ascii_digit());
+    let rest = text.strip_prefix(['+', '-']).unwrap_or(text).trim_start_matches(is_digit);
+    let unit = rest.strip_prefix('.').map_or(rest, |fraction| fraction.trim_start_matches(is_digit));
+    let is_exponent = unit.strip_prefix(['e', 'E']).is_some_and(|exponent| exponent.parse::<i64>().is_ok());
+    !text.is_empty() && (UNITS.contains(&unit) || is_exponent)
+}

@@ -1,0 +1,190 @@
+//! The part of OpenAPI that decides whether an API server takes an object.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+use std::sync::OnceLock;
+
+use nyl_yaml::Value;
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Shape {
+    #[default]
+    Any,
+    Object,
+    Array,
+    String,
+    Base64,
+    Quantity,
+    Integer,
+    Int32,
+    IntOrString,
+    Number,
+    Boolean,
+}
+
+impl Shape {
+    fn is_any(&self) -> bool {
+        *self == Self::Any
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Schema {
+    /// The named type that stands in for all the rest.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub(super) reference: Option<String>,
+    #[serde(rename = "type", skip_serializing_if = "Shape::is_any")]
+    pub(super) shape: Shape,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) fields: BTreeMap<String, Schema>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) required: Vec<String>,
+    /// Of a list's items, or of the values under keys that are not `fields`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) each: Option<Box<Schema>>,
+    /// Unknown fields are kept.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) open: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) nullable: bool,
+    /// It is a whole object, with an apiVersion, a kind and metadata.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) embedded: bool,
+    #[serde(rename = "enum", skip_serializing_if = "Vec::is_empty")]
+    pub(super) choices: Vec<Value>,
+    /// Of a number, or of the length of a text or list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) min: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) max: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pattern: Option<Pattern>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Pattern {
+    pub(super) source: String,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Box<Regex>>>,
+}
+
+impl Pattern {
+    /// Only where Go's regular expressions are sure to say so too.
+    pub(super) fn refuses(&self, text: &str) -> bool {
+        let compile = || {
+            let differs = ["&&", "--", "~~", r"\<", r"\>"].iter().any(|syntax| self.source.contains(syntax));
+            RegexBuilder::new(&self.source).unicode(false).build().ok().filter(|_| !differs).map(Box::new)
+        };
+        text.is_ascii()
+            && self.compiled.get_or_init(compile).as_ref().is_some_and(|regex| !regex.is_match(text.as_bytes()))
+    }
+}
+
+/// Who wrote a schema, which decides what its silence means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    /// An API server, of its Go types. A `default` there is mostly Go's zero value, and fills nothing in.
+    BuiltIn,
+    /// A CRD. Every object is closed unless it says otherwise.
+    Structural,
+    /// Plain JSON Schema. Every object is open unless it says otherwise.
+    Plain,
+}
+
+const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+
+/// The name under which a type of an OpenAPI document is kept.
+pub(super) fn type_name(reference: &str) -> &str {
+    let name = reference.rsplit('/').next().unwrap_or(reference);
+    name.trim_start_matches("io.k8s.api.").trim_start_matches("io.k8s.apimachinery.pkg.apis.")
+}
+
+impl Schema {
+    pub(super) fn of(source: &Value, dialect: Dialect) -> Self {
+        let reference = source["$ref"].as_str().or(source["allOf"][0]["$ref"].as_str());
+        if let Some(reference) = reference.filter(|_| dialect == Dialect::BuiltIn) {
+            return Self::named(type_name(reference));
+        }
+        if let Some([schema, null]) = source["anyOf"].as_array().map(Vec::as_slice)
+            && null["type"] == "null"
+        {
+            return Self { nullable: true, ..Self::of(schema, dialect) };
+        }
+        let properties = source["properties"].as_object().into_iter().flatten();
+        let fields: BTreeMap<_, _> = properties.map(|(name, field)| (name.clone(), Self::of(field, dialect))).collect();
+        let is_filled_in = |field: &Value| dialect != Dialect::BuiltIn && !field["default"].is_null();
+        let required = source["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let required = required.filter(|name| !is_filled_in(&source["properties"][name]));
+        let others = &source["additionalProperties"];
+        let shape = shape(source, dialect);
+        let [min, max] = match shape {
+            Shape::String => ["minLength", "maxLength"],
+            Shape::Array => ["minItems", "maxItems"],
+            _ => ["minimum", "maximum"],
+        };
+        Self {
+            reference: None,
+            shape,
+            required: required.map(String::from).collect(),
+            each: [&source["items"], others]
+                .into_iter()
+                .find(|each| each.is_object())
+                .map(|each| Self::of(each, dialect).into()),
+            open: match dialect {
+                Dialect::BuiltIn => shape == Shape::Object && fields.is_empty() && others.is_null(),
+                Dialect::Structural => source[PRESERVE] == true || *others == true,
+                Dialect::Plain => shape != Shape::Array && *others != false || source[PRESERVE] == true,
+            },
+            fields,
+            nullable: source["nullable"] == true || is_filled_in(source) || types(source).contains(&"null"),
+            embedded: source["x-kubernetes-embedded-resource"] == true,
+            choices: source["enum"].as_array().cloned().unwrap_or_default(),
+            min: source[min].as_f64(),
+            max: source[max].as_f64(),
+            pattern: source["pattern"].as_str().map(|text| Pattern { source: text.into(), compiled: OnceLock::new() }),
+        }
+    }
+
+    /// OpenAPI cannot say what these two are, so they are known by name.
+    fn named(name: &str) -> Self {
+        match name.rsplit_once(".pkg.").map(|(_, end)| end) {
+            Some("api.resource.Quantity") => Self { shape: Shape::Quantity, ..Self::default() },
+            Some("util.intstr.IntOrString") => Self { shape: Shape::IntOrString, ..Self::default() },
+            _ => Self { reference: Some(name.into()), ..Self::default() },
+        }
+    }
+
+    /// The named types that it uses itself.
+    pub(super) fn references(&self) -> Vec<String> {
+        let below = self.fields.values().chain(self.each.as_deref()).flat_map(Self::references);
+        below.chain(self.reference.clone()).collect()
+    }
+}
+
+fn types(source: &Value) -> Vec<&str> {
+    let listed = source["type"].as_array().into_iter().flatten();
+    listed.chain([&source["type"]]).filter_map(Value::as_str).collect()
+}
+
+fn shape(source: &Value, dialect: Dialect) -> Shape {
+    let format = source["format"].as_str().filter(|_| dialect == Dialect::BuiltIn);
+    let mut types = types(source);
+    types.retain(|name| *name != "null");
+    match (&types[..], format) {
+        _ if source["x-kubernetes-int-or-string"] == true => Shape::IntOrString,
+        (["object"], _) => Shape::Object,
+        (["array"], _) => Shape::Array,
+        (["string"], Some("byte")) => Shape::Base64,
+        (["string"], _) => Shape::String,
+        (["integer"], Some("int32")) => Shape::Int32,
+        (["integer"], _) => Shape::Integer,
+        (["number"], _) => Shape::Number,
+        (["boolean"], _) => Shape::Boolean,
+        _ => Shape::Any,
+    }
+}

@@ -1,0 +1,118 @@
+//! What a file asks a cluster to hold.
+
+use http::Method;
+use nyl_compiler::document::{as_mapping, mapping_at, text_at};
+use nyl_compiler::release::{Identity, Object};
+use nyl_compiler::{Diagnostic, Diagnostics, RenderedFile, codes};
+use nyl_yaml::{Dialect, Value};
+
+use super::object::{MANAGER, as_sent, without_secrets};
+use super::{Connection, Failure, Key, ReleaseName};
+
+/// How an apply stands to the Release's earlier revisions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tracking {
+    /// What they had and it has not is pruned.
+    Replace,
+    /// It keeps what they had.
+    Append,
+    /// No revision is read or written.
+    Off,
+}
+
+pub struct Desired {
+    /// Its namespace is also that of every object that names none.
+    pub release: ReleaseName,
+    pub tracking: Tracking,
+    /// Besides the Release's own, these are created if they are missing.
+    pub namespaces: Vec<String>,
+    pub objects: Vec<Value>,
+}
+
+impl Desired {
+    /// The values of these objects, and a note for each that is left out.
+    pub fn objects_of(file: &RenderedFile, objects: &[&Object]) -> Result<(Vec<Value>, Diagnostics), Diagnostic> {
+        let (mut values, mut notes) = (Vec::new(), Vec::new());
+        for object in objects {
+            let lost = |error| {
+                Diagnostic::error(codes::CACHE_DAMAGED, format!("cannot read {} again: {error}", object.identity))
+            };
+            for document in
+                nyl_yaml::read(&String::from_utf8_lossy(file.bytes(object)?), Dialect::Foreign).map_err(lost)?
+            {
+                // Such a Job may well wipe what the Release keeps, and applying it would run it.
+                let hook = text_at(&document.value, &["metadata", "annotations", "helm.sh/hook"]);
+                if hook.is_empty() || hook.contains("install") || hook.contains("upgrade") {
+                    values.push(document.value);
+                } else {
+                    let message = format!("{} is left out, as a `{hook}` hook", object.identity);
+                    notes.push(Diagnostic::info(codes::HOOK_LEFT_OUT, message));
+                }
+            }
+        }
+        Ok((values, notes))
+    }
+}
+
+/// An object with its namespace settled.
+pub(super) struct Wanted {
+    pub(super) key: Key,
+    pub(super) value: Value,
+    /// The server makes up its name, so it is created anew each time.
+    pub(super) generated: bool,
+}
+
+impl Connection {
+    /// In the order in which they are applied.
+    pub(super) fn wanted(&self, desired: &Desired) -> Result<Vec<Wanted>, Diagnostic> {
+        let mut wanted: Vec<Wanted> = Vec::new();
+        for value in &desired.objects {
+            let nameless =
+                |field| Diagnostic::error(codes::OBJECT_INVALID, format!("an object needs `{field}`, as text"));
+            let identity = Identity::of(value).map_err(nameless)?;
+            let (mut key, mut value) = (Key::of(&identity), value.clone());
+            let crd =
+                desired.objects.iter().find(|crd| crd["kind"] == "CustomResourceDefinition" && key.is_defined_by(crd));
+            let is_namespaced = match crd {
+                Some(crd) => crd["spec"]["scope"] != "Cluster",
+                None => (self.resource(&identity.api_version, &identity.kind))
+                    .map_err(|failure| failure.while_trying(format_args!("look up {}", identity.api_version)))?
+                    .is_none_or(|resource| resource.namespaced),
+            };
+            key.namespace =
+                is_namespaced.then(|| identity.namespace.unwrap_or_else(|| desired.release.namespace.clone()));
+            let metadata = mapping_at(as_mapping(&mut value), "metadata");
+            metadata.remove("namespace");
+            metadata.extend(key.namespace.iter().map(|namespace| ("namespace".into(), namespace.as_str().into())));
+            wanted.retain(|earlier| earlier.generated || identity.generated || !earlier.key.is_same(&key));
+            wanted.push(Wanted { key, value, generated: identity.generated });
+        }
+        wanted.sort_by_key(|object| object.key.turn());
+        Ok(wanted)
+    }
+
+    /// The object as it is now.
+    pub(super) fn live(&self, object: &Wanted) -> Result<Option<Value>, Failure> {
+        let Wanted { key, generated, .. } = object;
+        let resource = self.resource(&key.api_version(), key.kind())?.filter(|_| !generated);
+        resource.map_or(Ok(None), |resource| self.get(&resource, key.namespace.as_deref(), &key.name))
+    }
+
+    /// The object as it is after a server-side apply, or as it would be.
+    pub(super) fn put(&self, object: &Wanted, dry_run: bool) -> Result<Value, Failure> {
+        let Wanted { key, value, generated } = object;
+        let message = format!("the cluster does not serve {} in {}", key.kind(), key.api_version());
+        let resource = self.resource(&key.api_version(), key.kind())?.ok_or(Failure { status: Some(404), message })?;
+        let query =
+            format!("fieldManager={MANAGER}&fieldValidation=Strict{}", if dry_run { "&dryRun=All" } else { "" });
+        let (method, path) = match key.namespace.as_deref() {
+            namespace if *generated => (Method::POST, format!("{}?{query}", resource.collection(namespace))),
+            namespace => (Method::PATCH, format!("{}?force=true&{query}", resource.path(namespace, &key.name))),
+        };
+        let sent = as_sent(value);
+        self.send(method, &path, Some(&sent)).map_err(|failure| Failure {
+            message: without_secrets(&without_secrets(&failure.message, &sent), value),
+            ..failure
+        })
+    }
+}

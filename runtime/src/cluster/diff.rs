@@ -1,0 +1,71 @@
+//! What an apply would do, by the API server's own dry run.
+
+use nyl_compiler::Diagnostic;
+
+use super::connection::side_by_side;
+use super::desired::Wanted;
+use super::object::{as_sent, compared};
+use super::revision::standing_keys;
+use super::{Action, Change, Connection, Desired, Failure, Tracking};
+
+/// What a live object is compared with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Comparison {
+    /// What the server would make of the rendered one.
+    DryRun,
+    /// The rendered one itself, so defaults show as differences.
+    Raw,
+}
+
+impl Connection {
+    pub fn diff(&self, desired: &Desired, comparison: Comparison) -> Result<Vec<Change>, Diagnostic> {
+        let (wanted, history) = (self.wanted(desired)?, self.history_for(desired)?);
+        let missing = self.missing_namespaces(desired, &wanted)?.into_iter();
+        let missing = missing.filter(|key| !wanted.iter().any(|object| object.key.is_same(key)));
+        let created: Vec<_> = missing.map(|key| Change { key, action: Action::Created }).collect();
+
+        let mut changes: Vec<Change> = Vec::new();
+        for turn in wanted.chunk_by(|a, b| a.key.turn() == b.key.turn()) {
+            let actions = side_by_side(turn, |object| {
+                let earlier = || wanted.iter().zip(&changes).filter(|(_, change)| change.action != Action::Unchanged);
+                let awaits_crd = earlier().any(|(crd, _)| crd.key.is_crd() && object.key.is_defined_by(&crd.value));
+                let awaits_other = !created.is_empty() || earlier().any(|(_, change)| change.action == Action::Created);
+                self.foresee(object, comparison, awaits_crd, awaits_other)
+            });
+            let change = |(object, action): (&Wanted, Result<_, Failure>)| Change {
+                key: object.key.clone(),
+                action: action.unwrap_or_else(|failure| Action::Failed(failure.message)),
+            };
+            changes.extend(turn.iter().zip(actions).map(change));
+        }
+        if desired.tracking == Tracking::Replace {
+            let keys: Vec<_> = wanted.into_iter().map(|object| object.key).collect();
+            changes.extend(self.prune(&desired.release, standing_keys(&history), Some(&keys), true)?);
+        }
+        Ok([created, changes].concat())
+    }
+
+    /// A dry run changes nothing, so the server judges each object without those that would come before it. A refusal
+    /// that they could explain is not held against the object.
+    fn foresee(
+        &self,
+        object: &Wanted,
+        comparison: Comparison,
+        awaits_crd: bool,
+        awaits_other: bool,
+    ) -> Result<Action, Failure> {
+        let live = self.live(object)?;
+        let is_explained = |failure: &Failure| match failure.status {
+            Some(403 | 404) if awaits_other && (live.is_none() || failure.is_not_found()) => true,
+            Some(400 | 404 | 422 | 500) => awaits_crd,
+            _ => false,
+        };
+        let is_served = self.resource(&object.key.api_version(), object.key.kind())?.is_some();
+        let after = match (comparison == Comparison::DryRun).then(|| self.put(object, true)) {
+            Some(Ok(after)) => after,
+            Some(Err(failure)) if !is_explained(&failure) || !is_served && !awaits_crd => return Err(failure),
+            _ => as_sent(&object.value),
+        };
+        Ok(compared(live.as_ref(), &after))
+    }
+}

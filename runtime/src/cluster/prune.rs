@@ -1,0 +1,94 @@
+//! Deletes what a Release no longer has, unless something says that it is not the Release's to delete.
+
+use std::cmp::Reverse;
+
+use http::Method;
+use nyl_compiler::Diagnostic;
+use nyl_compiler::document::text_at;
+use nyl_yaml::Value;
+use serde_json::json;
+
+use super::connection::side_by_side;
+use super::discovery::found;
+use super::object::MANAGER;
+use super::revision::standing_keys;
+use super::{Action, Change, Connection, Failure, Key, ReleaseName};
+
+/// The objects that each Release goes on holding.
+type Holdings = Vec<(ReleaseName, Vec<Key>)>;
+
+impl Connection {
+    /// Deletes each of `had` that is not among `has`, which is `None` for a Release that is going altogether. An object
+    /// that is already gone is not mentioned.
+    pub(super) fn prune(
+        &self,
+        release: &ReleaseName,
+        mut had: Vec<Key>,
+        has: Option<&[Key]>,
+        dry_run: bool,
+    ) -> Result<Vec<Change>, Diagnostic> {
+        had.retain(|old| !has.unwrap_or_default().iter().any(|key| key.is_same(old)));
+        if had.is_empty() {
+            return Ok(Vec::new());
+        }
+        let others = self.visible_releases(&release.namespace)?.into_iter().filter(|(name, _)| name != release);
+        let others = others.map(|(name, history)| (name, standing_keys(&history)));
+        let holdings: Holdings = has.map(|keys| (release.clone(), keys.to_vec())).into_iter().chain(others).collect();
+
+        had.sort_by_key(|key| Reverse(key.turn()));
+        let prune = |key: &Key| {
+            let action =
+                self.prune_one(key, &holdings, dry_run).unwrap_or_else(|failure| Some(Action::Failed(failure.message)));
+            Some(Change { key: key.clone(), action: action? })
+        };
+        Ok(had.chunk_by(|a, b| a.turn() == b.turn()).flat_map(|turn| side_by_side(turn, prune)).flatten().collect())
+    }
+
+    fn prune_one(&self, key: &Key, holdings: &Holdings, dry_run: bool) -> Result<Option<Action>, Failure> {
+        let Some(resource) = self.resource_in_any_version(key)? else { return Ok(None) };
+        let Some(live) = self.get(&resource, key.namespace.as_deref(), &key.name)? else { return Ok(None) };
+        if let Some(reason) = reason_to_keep(key, &live, holdings) {
+            return Ok(Some(Action::Kept(reason)));
+        }
+        if !dry_run {
+            // The UID makes sure that what goes is what was just looked at.
+            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": live["metadata"]["uid"]}});
+            found(self.send(Method::DELETE, &resource.path(key.namespace.as_deref(), &key.name), Some(&options)))?;
+        }
+        Ok(Some(Action::Deleted))
+    }
+}
+
+fn reason_to_keep(key: &Key, live: &Value, holdings: &Holdings) -> Option<String> {
+    let annotation = |name| text_at(live, &["metadata", "annotations", name]);
+    if annotation("helm.sh/resource-policy") == "keep" {
+        return Some("its helm.sh/resource-policy is keep".into());
+    }
+    let mut options = annotation("argocd.argoproj.io/sync-options").split(',').map(str::trim);
+    if let Some(option) =
+        options.find(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))))
+    {
+        return Some(format!("it has the sync option {option}"));
+    }
+    // Applying an object that is only a name leaves no manager, so only other managers speak against nyl.
+    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let managers: Vec<_> =
+        entries.filter(|entry| entry["subresource"].is_null()).map(|entry| &entry["manager"]).collect();
+    if !managers.is_empty() && !managers.iter().any(|manager| *manager == MANAGER) {
+        return Some("nyl manages none of its fields".into());
+    }
+    holdings.iter().find_map(|(release, keys)| {
+        let holds = |is_it: &dyn Fn(&Key) -> bool| keys.iter().any(is_it);
+        let is_inside = |held: &Key| held.namespace.as_ref() == Some(&key.name);
+        match () {
+            () if holds(&|held| held.is_same(key)) => Some(format!("the Release {release} has it")),
+            () if key.is_namespace() && (release.namespace == key.name || holds(&is_inside)) => {
+                Some(format!("the Release {release} uses it"))
+            }
+            () if key.is_crd() && holds(&|held| held.is_defined_by(live)) => {
+                Some(format!("the Release {release} has objects of its kind"))
+            }
+            () => None,
+        }
+    })
+}
