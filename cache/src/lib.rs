@@ -7,6 +7,7 @@ mod digest;
 mod memo;
 mod record;
 mod store;
+pub mod usage;
 
 pub use digest::{Digest, Sha256};
 pub use memo::{FileMemo, Stamp};

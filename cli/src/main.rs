@@ -1,10 +1,14 @@
 //! The `nyl` program: arguments in, text out.
 
-mod environment;
+mod cache;
 mod cluster;
+mod environment;
+mod explain;
 mod get;
 mod publication;
 mod render;
+mod scaffold;
+mod schema;
 mod terminal;
 mod update;
 mod vendor;
@@ -62,6 +66,27 @@ enum Command {
     Get(get::Command),
     #[command(flatten)]
     Environment(environment::Command),
+    /// Say what the next render would do, where a file came from or who reads it, or what a code means
+    Explain(explain::Arguments),
+    /// Start a project
+    Init(Box<scaffold::init::Arguments>),
+    /// Add a resource to the project
+    #[command(subcommand)]
+    Create(scaffold::create::Command),
+    /// Remove a resource from the project's files
+    #[command(subcommand)]
+    Delete(scaffold::delete::Command),
+    /// Look at the cache, or free its room
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Print JSON Schemas for editors
+    #[command(subcommand)]
+    Schema(schema::Command),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -82,9 +107,24 @@ fn main() -> ExitCode {
         Command::Capture(command) => cluster::capture::run(&command),
         Command::Get(command) => get::run(command),
         Command::Environment(command) => environment::run(command),
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Init(arguments) => scaffold::init::run(&arguments),
+        Command::Create(command) => scaffold::create::run(command),
+        Command::Delete(command) => scaffold::delete::run(command),
+        Command::Cache(command) => cache::run(command),
+        Command::Schema(command) => schema::run(command),
+        Command::Completions { shell } => completions(shell),
     };
+    nyl_runtime::upkeep::release();
     status.unwrap_or_else(|problems| {
         terminal::show(&problems);
         ExitCode::FAILURE
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Status {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "nyl", &mut script);
+    terminal::print(script)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -19,7 +19,7 @@ use crate::release::{self, Entry};
 use crate::rendered::{RenderedFile, RenderedTree};
 use crate::tree::{self, Placed, Reach, Scopes};
 use crate::world::Event;
-use crate::{Diagnostic, Diagnostics, World, chart, settings, source_locks, template};
+use crate::{Diagnostic, Diagnostics, World, settings, source_locks, template};
 
 /// A shorter secret would match too much else to be worth hiding.
 const SHORTEST_SECRET: usize = 4;
@@ -49,9 +49,19 @@ impl Compiler {
         query::refresh(&mut self.db, may_have_changed);
     }
 
+    /// Unwinds whatever the clones are asking, up to their [`unless_cancelled`]. Waits until they are gone.
+    pub fn cancel(&mut self) {
+        self.db.trigger_cancellation();
+    }
+
     /// Everything outside that has been looked at.
     pub fn watched(&self) -> Vec<Watched> {
         query::watched(self.db())
+    }
+
+    /// Every resource that could be found, sound or not.
+    pub fn inventory(&self) -> &control::Inventory {
+        control::inventory(self.db())
     }
 
     /// Every target by name, once the control resources are sound.
@@ -172,8 +182,8 @@ impl Compiler {
         world.report(Event::ReleasesQueued(entries.len()));
         let mut pending: Vec<_> = (entries.par_iter())
             .map_with(self.db.clone(), |db, entry| {
-                let forecast = release::forecast(db, scope, entry);
-                (forecast.calls.iter().map(|call| call.weight(db)).sum::<usize>(), *entry, forecast)
+                let forecast = release::forecast(db, scope.clone(), (*entry).clone());
+                (forecast.calls.iter().map(|call| call.weight(db)).sum::<usize>(), *entry, forecast.clone())
             })
             .collect();
         let sources: HashSet<_> = pending.iter().flat_map(|(.., forecast)| forecast.sources.iter().cloned()).collect();
@@ -185,7 +195,9 @@ impl Compiler {
         (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).for_each_with(self.db.clone(), |db, _| {
             while let Some((_, entry, forecast)) = pending.get(next.fetch_add(1, Ordering::Relaxed)) {
                 world.report(Event::ReleaseStarted(entry.file.to_string()));
-                forecast.calls.par_iter().for_each_with(db.clone(), |db, call| _ = chart::output(db, call.clone(), ()));
+                (0..forecast.calls.len())
+                    .into_par_iter()
+                    .for_each_with(db.clone(), |db, at| _ = release::prepare(db, scope.clone(), (*entry).clone(), at));
                 release::bundle(db, scope, entry);
                 world.report(Event::ReleaseFinished);
             }
@@ -218,6 +230,11 @@ impl Compiler {
         diagnostics.iter_mut().for_each(|diagnostic| diagnostic.edit_text(hide));
         diagnostics
     }
+}
+
+/// `None` if [`Compiler::cancel`] ended `work`. Whatever it had finished is kept.
+pub fn unless_cancelled<T>(work: impl FnOnce() -> T) -> Option<T> {
+    salsa::Cancelled::catch(std::panic::AssertUnwindSafe(work)).ok()
 }
 
 /// Each secret in the forms in which a message could show it.

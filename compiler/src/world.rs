@@ -105,6 +105,16 @@ pub enum Miss {
     Damaged,
 }
 
+impl std::fmt::Display for Miss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NoRecord => f.write_str("nothing is stored for it"),
+            Self::Changed(fact) => write!(f, "{fact} changed"),
+            Self::Damaged => f.write_str("its cache entry is damaged"),
+        }
+    }
+}
+
 pub trait World: Send + Sync {
     /// A file's bytes, following links. Past `limit` bytes it is refused unread.
     fn file(&self, path: &str, limit: u64) -> Seen<Bytes>;

@@ -1,11 +1,16 @@
 //! Where the render cache is, and what a run may do with it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use nyl_cache::{Digest, FileMemo, Record, Records, Store, private_folder};
 
-const RENDERS: &str = "gitops/v1";
+use crate::upkeep::Hold;
+
+pub(crate) const RENDERS: &str = "gitops/v1";
+pub(crate) const SOURCES: &str = "sources/v1";
+pub(crate) const MIRRORS: &str = "publication/v1";
 const LOCAL: &str = ".nyl";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,8 +24,12 @@ pub enum CacheMode {
 
 /// The folder that holds every cache of a project.
 pub fn cache_root(project_root: &Path) -> PathBuf {
-    let named = std::env::var_os("NYL_CACHE_DIR").filter(|folder| !folder.is_empty());
-    named.map_or_else(|| local_folder(project_root).join("cache"), PathBuf::from)
+    named_root().unwrap_or_else(|| local_folder(project_root).join("cache"))
+}
+
+/// The folder that the environment chooses for every project.
+pub fn named_root() -> Option<PathBuf> {
+    std::env::var_os("NYL_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
 /// What nyl keeps inside a project.
@@ -39,6 +48,8 @@ pub(crate) fn ignore(folder: &Path) -> io::Result<()> {
 
 pub struct Cache {
     store: Option<Store>,
+    /// `None` where the cache cannot be written, and so is never cleaned up either.
+    hold: Option<Arc<Hold>>,
     reads: bool,
     /// This program's identity. What another build stored is never found.
     build: &'static str,
@@ -50,7 +61,14 @@ pub struct Cache {
 
 impl Cache {
     pub fn off() -> Self {
-        Self { store: None, reads: false, build: "", inputs: FileMemo::default(), outputs: FileMemo::default() }
+        Self {
+            store: None,
+            hold: None,
+            reads: false,
+            build: "",
+            inputs: FileMemo::default(),
+            outputs: FileMemo::default(),
+        }
     }
 
     pub fn open(project_root: &Path, mode: CacheMode, build: &'static str) -> io::Result<Self> {
@@ -61,9 +79,10 @@ impl Cache {
         let own = if root.starts_with(&local) { local } else { root.join(RENDERS) };
         ignore(&own)?;
         let store = Store::open(&root.join(RENDERS))?;
+        let hold = Hold::take(&root).ok();
         let reads = mode == CacheMode::Use;
         let memo = |name| if reads { FileMemo::load(&store, name) } else { FileMemo::empty(name) };
-        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), reads, build })
+        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), hold, reads, build })
     }
 
     fn readable(&self) -> Option<&Store> {
@@ -98,6 +117,7 @@ impl Cache {
     }
 
     pub fn keep_blob(&self, digest: Digest, bytes: &[u8]) {
+        self.hold.iter().for_each(|hold| hold.count(bytes.len()));
         self.write(|store| store.put_blob(digest, bytes));
     }
 

@@ -33,6 +33,8 @@ pub enum Targets {
     All,
 }
 
+/// A clone shares everything, and is how another thread renders.
+#[derive(Clone)]
 pub struct Renderer {
     pub world: Arc<Surroundings>,
     pub compiler: Compiler,
@@ -68,6 +70,8 @@ impl Renderer {
                 .push(Diagnostic::warning(codes::IO, message).fix("set NYL_CACHE_DIR to a folder that you may write"));
             Cache::off()
         });
+        let limit = crate::upkeep::limit().err();
+        warnings.extend(limit.map(|problem| Diagnostic::warning(problem.code, &problem.message).fix(problem.advice())));
         let world = Arc::new(Surroundings {
             sources: Sources::open(&project, &setup, branches.tally.clone())?,
             project,

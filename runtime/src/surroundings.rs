@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use nyl_cache::{Digest, Record, Records};
 use nyl_compiler::control::Published;
 use nyl_compiler::source::SourceRequest;
-use nyl_compiler::world::{Bytes, Entry, Event, Files, HelmArguments, Layer, Miss, Seen};
+use nyl_compiler::world::{Bytes, Entry, Event, Files, HelmArguments, Layer, Seen};
 use nyl_compiler::{Diagnostic, World};
 use nyl_yaml::Value;
 
@@ -58,12 +58,10 @@ impl Surroundings {
                 tracing::debug!("stored {} {subject}", layer(of))
             }
             Event::Missed { layer: of, subject, reason } => {
-                let reason = match (reason, self.cache_mode) {
-                    (_, CacheMode::Off) => "the cache is off".into(),
-                    (_, CacheMode::Refresh) => "refreshing".into(),
-                    (Miss::NoRecord, _) => "nothing is stored for it".into(),
-                    (Miss::Damaged, _) => "its cache entry is damaged".into(),
-                    (Miss::Changed(fact), _) => format!("{fact} changed"),
+                let reason = match self.cache_mode {
+                    CacheMode::Off => "the cache is off".into(),
+                    CacheMode::Refresh => "refreshing".into(),
+                    CacheMode::Use => reason.to_string(),
                 };
                 tracing::debug!("missed {} {subject}: {reason}", layer(of));
             }

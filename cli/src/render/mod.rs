@@ -4,6 +4,7 @@ pub mod file;
 mod schemas;
 pub mod tree;
 pub mod validate;
+mod watch;
 
 use clap::Args;
 use nyl_compiler::settings::HelmEngine;

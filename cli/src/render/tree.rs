@@ -1,11 +1,14 @@
 //! `nyl render-tree`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
+use nyl_compiler::Diagnostic;
+use nyl_compiler::tree::Tree;
 use nyl_runtime::output::Permission;
+use nyl_runtime::watch::Watch;
 use nyl_runtime::{Project, Targets};
 
 use super::{TreeRendering, Validating};
@@ -29,6 +32,9 @@ pub struct Arguments {
     /// Render and check, and write nothing
     #[arg(long)]
     check: bool,
+    /// Stay running, and render again whenever a file changes
+    #[arg(long)]
+    watch: bool,
     /// Repair rendered files that were edited or deleted
     #[arg(long)]
     force: bool,
@@ -43,11 +49,15 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Status {
     let started = Instant::now();
-    let mut renderer = super::open(Project::find(&arguments.path)?, arguments.rendering.setup())?;
+    let (project, setup) = (Project::find(&arguments.path)?, arguments.rendering.setup());
     let targets = if arguments.all_targets { Targets::All } else { Targets::Named(arguments.targets.clone()) };
-    let names = renderer.target_names(&targets)?;
     let output = arguments.output_dir.as_deref().filter(|_| !arguments.check);
     let permission = Permission { force: arguments.force, allow_empty: arguments.allow_empty };
+    if arguments.watch {
+        return super::watch::run(Watch { project, setup, targets, output: output.map(Into::into), permission });
+    }
+    let mut renderer = super::open(project, setup)?;
+    let names = renderer.target_names(&targets)?;
     let (trees, warnings) = renderer.attempt(|renderer| match output {
         None => renderer.compiler.trees(&names),
         Some(folder) => {
@@ -63,17 +73,19 @@ pub fn run(arguments: &Arguments) -> Status {
         terminal::show_statistics(&renderer);
         return Ok(ExitCode::FAILURE);
     }
-    for tree in trees.iter().map(|rendered| &rendered.tree).filter(|_| !arguments.validating.takes_stdout()) {
-        let state = match output {
-            Some(folder) => {
-                format!("ready at {}", folder.join(&tree.published.prefix).components().as_path().display())
-            }
-            None => "is valid".into(),
-        };
-        let (files, time) = (counted(tree.files.len(), "file"), started.elapsed().as_millis());
-        terminal::done(&format!("deployment target {} {state} ({files}, {time}ms)", tree.target))?;
+    if !arguments.validating.takes_stdout() {
+        trees.iter().try_for_each(|rendered| announce(&rendered.tree, output, started.elapsed()))?;
     }
     terminal::show_statistics(&renderer);
     terminal::leave(renderer);
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn announce(tree: &Tree, output: Option<&Path>, time: Duration) -> Result<(), Diagnostic> {
+    let state = match output {
+        Some(folder) => format!("ready at {}", folder.join(&tree.published.prefix).components().as_path().display()),
+        None => "is valid".into(),
+    };
+    let (files, time) = (counted(tree.files.len(), "file"), time.as_millis());
+    terminal::done(&format!("deployment target {} {state} ({files}, {time}ms)", tree.target))
 }

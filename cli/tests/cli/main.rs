@@ -5,6 +5,7 @@
 mod api_server;
 mod cluster;
 mod compile;
+mod daily;
 mod docs;
 mod drivers;
 mod environment;

@@ -131,9 +131,13 @@ fn own_output(db: &dyn Db, call: Call, owner: Owner) -> Traced<Outcome<Arc<Outpu
     recall_or_render(db, &call, Some(&owner))
 }
 
-fn recall_or_render(db: &dyn Db, call: &Call, owner: Option<&Owner>) -> Traced<Outcome<Arc<Output>>> {
+pub(crate) fn shelf(call: &Call, owner: Option<&Owner>) -> Shelf {
     let shared = Digest::of_value(&(Layer::Helm, call, owner));
-    let shelf = Shelf { subject: call.to_string(), scope: Scope::default(), shared, own: None };
+    Shelf { subject: call.to_string(), scope: Scope::default(), shared, own: None }
+}
+
+fn recall_or_render(db: &dyn Db, call: &Call, owner: Option<&Owner>) -> Traced<Outcome<Arc<Output>>> {
+    let shelf = shelf(call, owner);
     shelf.recall(db).unwrap_or_else(|| shelf.compute(db, |cx| engine::render(cx, call, owner)))
 }
 

@@ -11,8 +11,8 @@ use nyl_yaml::{Dialect, Piece, Problem, Step, Value};
 use serde::de::DeserializeOwned;
 
 pub use names::{Commit, NamespaceName, RelativePath, RepositoryUrl, has_credentials, is_subdomain};
-pub use outline::Declaration;
-pub(crate) use outline::{declarations, is_templated};
+pub(crate) use outline::declarations;
+pub use outline::{Declaration, is_templated};
 pub use typed::{decode, explain};
 
 use crate::diagnostic::Span;

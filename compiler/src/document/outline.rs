@@ -79,7 +79,7 @@ impl Declaration {
     }
 }
 
-pub(crate) fn is_templated(outline: &Value) -> bool {
+pub fn is_templated(outline: &Value) -> bool {
     match outline {
         Value::String(text) => text.contains(MASK),
         Value::Array(items) => items.iter().any(is_templated),

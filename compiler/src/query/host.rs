@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::Db;
 use crate::World;
-use crate::settings::HelmEngine;
 use crate::environment::UnitTarget;
+use crate::settings::HelmEngine;
 
 /// What a command line chooses. It is fixed for the life of a database.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -66,21 +66,31 @@ impl Shelf {
     /// dependencies that computing would have taught it.
     pub(crate) fn recall<T: Stored>(&self, db: &dyn Db) -> Option<Traced<Outcome<Arc<T>>>> {
         let (world, subject) = (world(db), self.subject.clone());
+        match self.find::<T>(db) {
+            Ok(Traced { value, trace }) => {
+                let (releases, helm_renders) = value.work();
+                world.report(Event::Reused { layer: T::LAYER, subject, releases, helm_renders });
+                Some(Traced { value: Ok(Arc::new(value)), trace })
+            }
+            Err(reason) => {
+                world.report(Event::Missed { layer: T::LAYER, subject, reason });
+                None
+            }
+        }
+    }
+
+    /// Or why the newest is no longer valid.
+    pub(crate) fn find<T: Stored>(&self, db: &dyn Db) -> Result<Traced<T>, Miss> {
         let mut reason = None;
         for key in self.own.into_iter().chain([self.shared]) {
-            for record in world.records(key).iter() {
+            for record in world(db).records(key).iter() {
                 match self.check::<T>(db, record) {
-                    Ok(Traced { value, trace }) => {
-                        let (releases, helm_renders) = value.work();
-                        world.report(Event::Reused { layer: T::LAYER, subject, releases, helm_renders });
-                        return Some(Traced { value: Ok(Arc::new(value)), trace });
-                    }
+                    Ok(found) => return Ok(found),
                     Err(miss) => _ = reason.get_or_insert(miss),
                 }
             }
         }
-        world.report(Event::Missed { layer: T::LAYER, subject, reason: reason.unwrap_or(Miss::NoRecord) });
-        None
+        Err(reason.unwrap_or(Miss::NoRecord))
     }
 
     fn check<T: Stored>(&self, db: &dyn Db, record: &Record) -> Result<Traced<T>, Miss> {

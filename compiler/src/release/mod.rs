@@ -22,7 +22,7 @@ pub use object::{Identity, Packed, kind_matches};
 pub(crate) use object::{pack, provenance};
 pub use spec::*;
 
-use crate::chart::Call;
+use crate::chart::{self, Call};
 use crate::control::DeploymentTarget;
 use crate::diagnostic::Span;
 use crate::place::Place;
@@ -93,7 +93,7 @@ fn cluster_name(db: &dyn Db, scope: Scope, _: ()) -> Option<String> {
     Some(target.spec.cluster_ref.map_or_else(|| name.to_string(), |cluster| cluster.name))
 }
 
-fn shelf(db: &dyn Db, scope: Scope, entry: &Entry) -> Shelf {
+pub(crate) fn shelf(db: &dyn Db, scope: Scope, entry: &Entry) -> Shelf {
     let shared = Digest::of_value(&(Layer::Release, entry, cluster_name(db, scope.clone(), ())));
     let own = scope.target.as_ref().map(|target| Digest::of_value(&(shared, target)));
     Shelf { subject: entry.file.to_string(), scope, shared, own }
@@ -117,13 +117,14 @@ pub(crate) fn bundle<'db>(db: &'db dyn Db, scope: &Scope, entry: &Entry) -> &'db
 }
 
 /// The slow work that a bundle is going to ask for, which can be done side by side before it does.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Forecast {
     pub(crate) calls: Vec<Call>,
     pub(crate) sources: Vec<Arc<SourceRequest>>,
 }
 
-pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
+#[salsa::tracked]
+pub(crate) fn forecast(db: &dyn Db, scope: Scope, entry: Entry) -> Forecast {
     let (mut forecast, cx) = (Forecast::default(), &mut Cx::new(db, scope.clone()));
     let expansion = &options(db).expansion;
     if recall(db, scope.clone(), entry.clone()).is_some() || expansion.max_depth == Some(0) {
@@ -131,7 +132,7 @@ pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
     }
     let Ok(manifests) = cx.take(read_manifests(db, scope.clone(), entry.clone())) else { return forecast };
     for (_, (_, document)) in expand::wanted(manifests, expansion) {
-        match generator::work(cx, entry, &document.value, &|_| Span::whole_file("")) {
+        match generator::work(cx, &entry, &document.value, &|_| Span::whole_file("")) {
             Ok(Some(Work::Chart { call, .. })) => {
                 forecast.sources.extend(call.chart.sources(db));
                 forecast.calls.push(call);
@@ -141,6 +142,13 @@ pub(crate) fn forecast(db: &dyn Db, scope: &Scope, entry: &Entry) -> Forecast {
         }
     }
     forecast
+}
+
+/// Renders one of the charts of a forecast. salsa reclaims only keys that were first used inside a query, so asking for
+/// the chart directly would have a watch keep its output for every set of values that it ever had.
+#[salsa::tracked]
+pub(crate) fn prepare(db: &dyn Db, scope: Scope, entry: Entry, at: usize) {
+    forecast(db, scope, entry).calls.get(at).into_iter().for_each(|call| _ = chart::output(db, call.clone(), ()));
 }
 
 /// The provenance comments that name a document of a file.

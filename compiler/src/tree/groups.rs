@@ -62,7 +62,7 @@ pub(crate) fn find_groups(db: &dyn Db, scope: Scope, reach: Reach) -> Traced<Gro
     })
 }
 
-pub(crate) fn default_source_folder(group: &str, declared_in: &Place) -> String {
+pub fn default_source_folder(group: &str, declared_in: &Place) -> String {
     match declared_in.name() {
         "_application-group.yaml" | "_application-group.yml" => declared_in.folder().to_string(),
         _ => format!("applications/{group}"),

@@ -24,7 +24,8 @@ use serde::{Deserialize, Serialize};
 pub use catalog::CatalogName;
 pub(crate) use catalog::clashes;
 pub use compare::{Change, Objects, objects_in, own_path, takeover_notice};
-pub(crate) use groups::{Reach, candidate, default_source_folder, entry_for, find_groups};
+pub use groups::default_source_folder;
+pub(crate) use groups::{Reach, candidate, entry_for, find_groups};
 pub use index::{INDEX, Index, IndexOwner, IndexPublication, SourceState};
 use members::Member;
 use namespaces::{Namespace, Owner};
@@ -94,7 +95,7 @@ impl Stored for Tree {
 
 pub(crate) type TracedTree = Traced<Outcome<Arc<Tree>>>;
 
-fn shelf(scope: Scope) -> Shelf {
+pub(crate) fn shelf(scope: Scope) -> Shelf {
     let shared = Digest::of_value(&(Layer::Tree, &scope.target));
     Shelf { subject: scope.target.as_deref().unwrap_or_default().into(), scope, shared, own: None }
 }

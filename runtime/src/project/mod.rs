@@ -49,6 +49,12 @@ impl Project {
         Self::open(root)
     }
 
+    /// The project that `folder` lies in, or else the one that it is about to be the root of.
+    pub(crate) fn find_or_start(folder: &Path) -> Result<Self, Diagnostic> {
+        let folder = folder.canonicalize().map_err(io_problem("open", folder.display()))?;
+        Self::open(root_above(&folder).unwrap_or(&folder))
+    }
+
     /// The project of a single file, and the file's path in it. Without any, the current folder serves as one.
     pub fn around(file: &Path) -> Result<(Self, String), Diagnostic> {
         let found = file.canonicalize().map_err(io_problem("open", file.display()))?;
@@ -118,6 +124,6 @@ impl Allowance<'_> {
 }
 
 /// What is never part of a chart, wherever it lies.
-fn is_housekeeping(name: &str) -> bool {
+pub(crate) fn is_housekeeping(name: &str) -> bool {
     matches!(name, ".git" | ".nyl")
 }

@@ -15,12 +15,10 @@ use tempfile::TempDir;
 
 use super::Prefix;
 use crate::Project;
-use crate::cache::{CacheMode, cache_root, ignore};
+use crate::cache::{CacheMode, MIRRORS, cache_root, ignore};
 use crate::git::{self, Depth, Mode, Oid, Repository};
 use crate::project::{io_problem, require_within};
 use crate::sources::{Operation, Subject, Tally};
-
-const MIRRORS: &str = "publication/v1";
 
 /// Which head a run may read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::Setup;
 use crate::cache::CacheMode;
-use crate::driver::{Console, Context, Done, Driver, Drivers, Failure, Prepared, Origin};
+use crate::driver::{Console, Context, Done, Driver, Drivers, Failure, Origin, Prepared};
 use crate::state::{Pushed, Tenure, Transition};
 
 /// Its resource is a file. It plans whatever the file `drift` says.

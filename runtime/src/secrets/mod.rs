@@ -42,6 +42,14 @@ pub fn read(project_root: &Path) -> Result<Value, Diagnostic> {
     }
 }
 
+/// The files that [`read`] opens, from the project's root.
+pub(crate) fn files(project_root: &Path) -> Vec<String> {
+    match provider(project_root) {
+        Ok(Provider::Sops { path } | Provider::File { path }) => vec![FILE.into(), path],
+        _ => vec![FILE.into()],
+    }
+}
+
 fn problem(message: String) -> Diagnostic {
     Diagnostic::error(codes::SECRETS, message)
 }

@@ -36,7 +36,7 @@ pub struct Cache {
 impl Cache {
     /// Without a root it holds nothing.
     pub fn new(cache_root: Option<&Path>) -> Self {
-        Self { root: cache_root.map(|root| root.join("sources/v1")), opened: OnceLock::new() }
+        Self { root: cache_root.map(|root| root.join(crate::cache::SOURCES)), opened: OnceLock::new() }
     }
 
     fn open(&self) -> Option<&(Store, FileMemo)> {

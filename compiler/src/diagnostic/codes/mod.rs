@@ -22,9 +22,9 @@ macro_rules! subjects {
 }
 
 mod cluster;
-mod helm;
 mod drivers;
 mod environment;
+mod helm;
 mod project;
 mod publication;
 mod release;

@@ -13,7 +13,7 @@ codes! {
         "make the input smaller, or split it";
     PROJECT_NOT_FOUND = "NYL-PROJECT-NOT-FOUND",
         "Neither the given folder nor any above it holds a nyl.toml.",
-        "run nyl inside a project, pass the project's path, or create a nyl.toml at its root";
+        "run nyl inside a project, pass the project's path, or start one with `nyl init`";
     SETTINGS = "NYL-SETTINGS",
         "nyl.toml is not valid TOML, or has an unknown key or a value of the wrong type.",
         "correct nyl.toml";
@@ -59,6 +59,9 @@ codes! {
     REFERENCE_UNKNOWN = "NYL-REFERENCE-UNKNOWN",
         "A name refers to a resource that the project does not declare.",
         "correct the name, or declare the resource in a YAML file that Git does not ignore";
+    CHANGE_REFUSED = "NYL-CHANGE-REFUSED",
+        "`init`, `create` or `delete` would have left the project with an error that it does not have now.",
+        "remove the cause of the errors that follow, or choose other flags";
     PREFIX_OVERLAP = "NYL-PREFIX-OVERLAP",
         "Two targets publish to overlapping folders of one branch.",
         "give each target its own `publication.pathPrefix`, neither inside the other";

@@ -1,0 +1,70 @@
+//! `nyl render-tree --watch`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nyl_compiler::Outcome;
+use nyl_compiler::tree::Change;
+use nyl_runtime::surroundings::Observer;
+use nyl_runtime::watch::{Update, Updated, Watch};
+
+use crate::Status;
+use crate::terminal::{self, BAD, BUSY, GOOD, counted};
+
+/// A branch switch changes more objects than anyone reads.
+const LISTED: usize = 20;
+
+pub fn run(mut watch: Watch) -> Status {
+    let is_first = Arc::new(AtomicBool::new(true));
+    watch.setup.observer = watch.setup.observer.map(|progress| -> Observer {
+        let is_first = is_first.clone();
+        Arc::new(move |event| {
+            if is_first.load(Ordering::Relaxed) {
+                progress(event);
+            }
+        })
+    });
+    let output = watch.output.clone();
+    watch.run(|Update { trees, diagnostics, elapsed }| {
+        terminal::show(&diagnostics);
+        match &trees {
+            None => terminal::say(&format!("{BAD}✗{BAD:#} nothing was written; waiting for a change\n")),
+            Some((_, trees)) => {
+                let is_news = |tree: &&Updated| tree.changes.as_ref().is_none_or(|changes| !changes.is_empty());
+                if !trees.iter().any(|tree| is_news(&tree)) {
+                    terminal::done(&format!("no object changed ({}ms)", elapsed.as_millis()))?;
+                }
+                for Updated { rendered, changes } in trees.iter().filter(is_news) {
+                    match changes {
+                        None => super::tree::announce(&rendered.tree, output.as_deref(), elapsed)?,
+                        Some(changes) => show_changes(&rendered.tree.target, changes, elapsed.as_millis())?,
+                    }
+                }
+            }
+        }
+        if is_first.swap(false, Ordering::Relaxed) {
+            trees.iter().for_each(|(renderer, _)| terminal::show_statistics(renderer));
+            terminal::say("Watching for changes. Ctrl-C stops.\n");
+        }
+        Ok(())
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show_changes(target: &str, changes: &[Change], milliseconds: u128) -> Outcome<()> {
+    let mut text =
+        format!("{GOOD}✓{GOOD:#} {target}: {} changed ({milliseconds}ms)\n", counted(changes.len(), "object"));
+    for Change { folder, identity, before, after } in changes.iter().take(LISTED) {
+        let (sign, style) = match (before, after) {
+            (None, _) => ('+', GOOD),
+            (_, None) => ('-', BAD),
+            _ => ('~', BUSY),
+        };
+        text += &format!("  {style}{sign}{style:#} {} in {folder}\n", identity.to_string().escape_debug());
+    }
+    if changes.len() > LISTED {
+        text += &format!("  and {} more\n", changes.len() - LISTED);
+    }
+    Ok(terminal::print_styled(&text)?)
+}

@@ -1,0 +1,139 @@
+//! `nyl create`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use nyl_compiler::control::Kind;
+use nyl_runtime::scaffold::{NewGroup, NewRelease, NewTarget};
+
+use super::{Destined, confirm, is_attended};
+use crate::Status;
+
+#[derive(Args)]
+pub struct Named {
+    /// Its name
+    name: String,
+    /// The file to add it to. By default gitops.yaml if that exists, or a new one below `gitops_scaffold_path`
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// A Release, in the folder of its group
+    Release {
+        /// Its name, and that of its file
+        name: String,
+        /// Its ApplicationGroup. Needed unless the project has only one
+        #[arg(long)]
+        group: Option<String>,
+        /// Declare that group if it is missing, without asking
+        #[arg(long, requires = "group")]
+        create_group: bool,
+        /// Its namespace. By default the group's destinationNamespace, or its own name
+        #[arg(long)]
+        namespace: Option<String>,
+        /// Other namespaces that its objects may be in
+        #[arg(long, value_name = "NAMESPACES", value_delimiter = ',')]
+        additional_namespaces: Vec<String>,
+        /// The file to create
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// A chart that Releases use as a Component
+    Component {
+        /// The start of its kind, such as shop/v1
+        api_version: String,
+        /// The end of its kind, such as WebService
+        kind: String,
+    },
+    /// A GitRepository
+    Repository {
+        #[command(flatten)]
+        named: Named,
+        /// The URL that Argo CD and nyl read from, without credentials
+        #[arg(long, value_name = "URL")]
+        repo_url: String,
+        /// The URL to push to, where that is another
+        #[arg(long, value_name = "URL")]
+        publish_url: Option<String>,
+    },
+    /// A Cluster
+    Cluster {
+        #[command(flatten)]
+        named: Named,
+        /// Its kubeconfig context. By default its name
+        #[arg(long)]
+        context: Option<String>,
+        #[command(flatten)]
+        destined: Destined,
+    },
+    /// An ArgoCDInstance
+    ArgocdInstance {
+        #[command(flatten)]
+        named: Named,
+        /// The Cluster that it runs on. By default the one of its name, or the only one
+        #[arg(long)]
+        cluster: Option<String>,
+    },
+    /// A DeploymentTarget
+    Target {
+        #[command(flatten)]
+        named: Named,
+        /// Its Cluster. By default the one of its name, which is declared if it is missing
+        #[arg(long)]
+        cluster: Option<String>,
+        /// Its ArgoCDInstance. By default the one on its Cluster, or the only one
+        #[arg(long, value_name = "INSTANCE")]
+        argocd: Option<String>,
+        /// The GitRepository to publish to. By default that of the first target, or the only one
+        #[arg(long)]
+        repository: Option<String>,
+    },
+    /// An AppProjectDefinition
+    AppProject(Named),
+    /// An ApplicationGroup and its folder
+    ApplicationGroup {
+        #[command(flatten)]
+        named: Named,
+        /// Its folder, from the project's root. By default applications/NAME, or NAME if another group has that
+        #[arg(long, value_name = "FOLDER")]
+        source: Option<String>,
+        /// Declare it in that folder, as _application-group.yaml
+        #[arg(long, conflicts_with = "output")]
+        colocate: bool,
+    },
+}
+
+pub fn run(command: Command) -> Status {
+    let scaffold = super::open()?;
+    let done = match command {
+        Command::Release { name, group, mut create_group, namespace, additional_namespaces, output } => {
+            let missing = group.as_ref().filter(|group| !scaffold.has(Kind::ApplicationGroup, group));
+            if let Some(group) = missing.filter(|_| !create_group && is_attended()) {
+                create_group = confirm(&format!("There is no ApplicationGroup `{group}`. Declare it?"))?;
+            }
+            scaffold.release(&name, &NewRelease { group, create_group, namespace, additional_namespaces, output })
+        }
+        Command::Component { api_version, kind } => scaffold.component(&api_version, &kind),
+        Command::Repository { named: Named { name, output }, repo_url, publish_url } => {
+            scaffold.repository(&name, &repo_url, publish_url.as_deref(), output.as_deref())
+        }
+        Command::Cluster { named: Named { name, output }, context, destined } => {
+            scaffold.cluster(&name, &destined.destination(), context.as_ref().unwrap_or(&name), output.as_deref())
+        }
+        Command::ArgocdInstance { named, cluster } => {
+            scaffold.argo(&named.name, cluster.as_deref(), named.output.as_deref())
+        }
+        Command::Target { named, cluster, argocd, repository } => {
+            scaffold.target(&named.name, &NewTarget { cluster, argo: argocd, repository }, named.output.as_deref())
+        }
+        Command::AppProject(named) => scaffold.app_project(&named.name, named.output.as_deref()),
+        Command::ApplicationGroup { named, source, colocate } => {
+            scaffold.group(&named.name, &NewGroup { source, colocate }, named.output.as_deref())
+        }
+    }?;
+    super::show(&done)?;
+    Ok(ExitCode::SUCCESS)
+}

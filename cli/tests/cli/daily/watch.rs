@@ -1,0 +1,322 @@
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use crate::sandbox::{Run, Sandbox, config_map, files, release};
+
+/// Only a watch that has hung comes near it.
+const DEADLINE: Duration = Duration::from_secs(90);
+const SETTINGS: &str = "dev/apps/web/configmap/settings.yaml";
+
+/// A running watch, with both of its streams in one log.
+pub struct Watching<'s> {
+    sandbox: &'s Sandbox,
+    child: Child,
+    /// How much of the log has been expected.
+    seen: usize,
+}
+
+impl<'s> Watching<'s> {
+    pub fn start(sandbox: &'s Sandbox, more: &[&str]) -> Self {
+        let log = File::create(sandbox.root().join("log")).unwrap();
+        let mut command = sandbox.nyl_command(&[&["render-tree", "--watch", "--progress", "off"], more].concat());
+        if !more.iter().any(|flag| ["--output-dir", "--check"].contains(flag)) {
+            command.args(["--output-dir", "../out"]);
+        }
+        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let mut watching = Self { sandbox, child, seen: 0 };
+        watching.expect("Watching for changes");
+        watching
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.sandbox.root().join("log")).unwrap()
+    }
+
+    #[track_caller]
+    fn until<T>(&self, what: &str, found: impl Fn() -> Option<T>) -> T {
+        let started = Instant::now();
+        loop {
+            match found() {
+                Some(found) => return found,
+                None => assert!(started.elapsed() < DEADLINE, "no {what} after:\n{}", self.log()),
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Waits for new output with `text`, and returns it up to there.
+    #[track_caller]
+    pub fn expect(&mut self, text: &str) -> String {
+        let new = self.until(text, || {
+            let log = self.log();
+            log[self.seen..].find(text).map(|at| log[self.seen..][..at + text.len()].to_owned())
+        });
+        self.seen += new.len();
+        new
+    }
+
+    #[track_caller]
+    pub fn converges(&self) {
+        self.converges_for(&[]);
+    }
+
+    #[track_caller]
+    fn converges_for(&self, targets: &[&str]) {
+        let fresh = self.sandbox.fresh_tree(targets);
+        self.until("tree like a fresh one", || {
+            // Between two writes, as another render would take its turn.
+            let turn = File::open(&self.sandbox.out).ok()?;
+            turn.lock().unwrap();
+            (self.sandbox.tree() == fresh).then_some(())
+        });
+    }
+
+    fn signal(&self, name: &str) {
+        Run::of(self.sandbox.command("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())])).succeeds();
+    }
+}
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn app(name: &str, value: impl std::fmt::Display) -> String {
+    release(name, &config_map("settings", &format!("value: '{value}'")))
+}
+
+fn rename(sandbox: &Sandbox, from: &str, to: &str) {
+    fs::rename(sandbox.path(from), sandbox.path(to)).unwrap();
+}
+
+#[test]
+fn a_save_renders_only_what_read_the_file_and_names_the_objects() {
+    let sandbox = Sandbox::new();
+    sandbox.write("apps/db.yaml", app("db", 1));
+    let mut watch = Watching::start(&sandbox, &["-v"]);
+
+    sandbox.write("apps/db.yaml", app("db", 2) + &config_map("more", ""));
+    let said = watch.expect("~ ConfigMap settings in apps/db\n");
+    assert!(said.contains("✓ dev: 2 objects changed (") && said.contains("+ ConfigMap more in apps/db"), "{said}");
+    assert!(said.contains("an event outdates the file apps/db.yaml") && !said.contains("apps/web.yaml"), "{said}");
+
+    sandbox.edit("gitops.yaml", "color: red", "color: blue");
+    let said = watch.expect("~ ConfigMap settings in apps/web\n");
+    assert!(said.contains("stored Release apps/web.yaml") && !said.contains("Release apps/db.yaml"), "{said}");
+
+    sandbox.append("gitops.yaml", "# A comment\n");
+    watch.expect("no object changed");
+    sandbox.remove("apps/db.yaml");
+    watch.expect("- ConfigMap more in apps/db");
+    watch.converges();
+}
+
+#[test]
+fn an_error_leaves_the_last_good_tree_and_clears_on_the_next_save() {
+    let sandbox = Sandbox::new();
+    let good = sandbox.read("apps/web.yaml");
+    sandbox.write("nyl.toml", "[project");
+    let mut watch = Watching::start(&sandbox, &[]);
+    assert!(watch.log().contains("NYL-SETTINGS"));
+    sandbox.write("nyl.toml", "");
+    watch.expect("deployment target dev ready");
+
+    let tree = sandbox.tree();
+    for (broken, code) in
+        [(good.clone() + "\tbad: [", "NYL-YAML-SYNTAX"), (good.replace("color }}", "no }}"), "NYL-TEMPLATE-UNDEFINED")]
+    {
+        sandbox.write("apps/web.yaml", broken);
+        watch.expect(code);
+        watch.expect("nothing was written");
+        assert_eq!(sandbox.tree(), tree);
+        sandbox.write("apps/web.yaml", &good);
+        watch.expect("no object changed");
+    }
+    sandbox.remove("nyl.toml");
+    watch.expect("NYL-PROJECT-NOT-FOUND");
+    sandbox.write("nyl.toml", "").edit("gitops.yaml", "red", "green");
+    watch.expect("1 object changed");
+    watch.converges();
+}
+
+#[test]
+fn whatever_is_edited_created_renamed_or_deleted_the_tree_ends_as_a_fresh_one() {
+    let sandbox = Sandbox::new();
+    sandbox.commit("Start");
+    let watch = Watching::start(&sandbox, &[]);
+    let steps = prop::collection::vec((0..9, 0..3usize, any::<bool>()), 80);
+    let steps = steps.new_tree(&mut TestRunner::deterministic()).unwrap().current();
+    for (at, (action, which, waits)) in steps.into_iter().enumerate() {
+        let name = ["a", "b", "c"][which];
+        let (folder, moved) = (format!("apps/{name}"), format!("apps/moved-{name}"));
+        let (here, there) = if sandbox.path(&moved).exists() { (moved, folder) } else { (folder, moved) };
+        let (file, text) = (format!("{here}/deep/release.yaml"), app(name, at));
+        match (action, sandbox.path(&file).exists()) {
+            (0, _) => _ = sandbox.edit("gitops.yaml", "color: ", &format!("color: c{at}")),
+            (1, _) => _ = sandbox.commit("Save"),
+            (2, _) => _ = sandbox.write(".gitignore", if at % 2 == 0 { format!("{here}\n") } else { String::new() }),
+            (3, _) | (_, false) => _ = sandbox.write(&file, text),
+            // As most editors save, and as Vim does.
+            (4, _) => rename(sandbox.write(&format!("{file}.tmp"), text), &format!("{file}.tmp"), &file),
+            (5, _) => {
+                rename(&sandbox, &file, &format!("{file}~"));
+                sandbox.write(&file, text).remove(&format!("{file}~"));
+            }
+            (6, _) => rename(&sandbox, &here, &there),
+            (7, _) => _ = sandbox.remove(&file),
+            _ => _ = sandbox.remove(&here),
+        }
+        if waits {
+            watch.converges();
+        }
+    }
+    watch.converges();
+}
+
+#[test]
+fn events_arrive_through_links_and_from_folders_that_were_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../shared/one/db.yaml", app("db", 1)).write("../shared/two/db.yaml", app("db", 2));
+    symlink("one", sandbox.path("../shared/current")).unwrap();
+    symlink("../../shared/current/db.yaml", sandbox.path("apps/db.yaml")).unwrap();
+    let mut watch = Watching::start(&sandbox, &["-v"]);
+    let mut notices = |file: &str| {
+        watch.expect(&format!("an event outdates the file {file}"));
+        watch.expect("object changed");
+        watch.converges();
+    };
+    sandbox.write("../shared/one/db.yaml", app("db", 3));
+    notices("apps/db.yaml");
+    symlink("two", sandbox.path("../shared/next")).unwrap();
+    rename(&sandbox, "../shared/next", "../shared/current");
+    notices("apps/db.yaml");
+
+    rename(sandbox.write("../shared/new/db.yaml", app("db", 4)), "../shared/two", "../shared/old");
+    rename(&sandbox, "../shared/new", "../shared/two");
+    notices("apps/db.yaml");
+    sandbox.write("../shared/two/db.yaml", app("db", 5));
+    notices("apps/db.yaml");
+}
+
+#[test]
+fn a_branch_switch_and_a_commit_reach_the_tree_and_its_index() {
+    let sandbox = Sandbox::new();
+    sandbox.commit("Start");
+    sandbox.git(&["switch", "-qc", "other"]);
+    (0..30).for_each(|at| _ = sandbox.write(&format!("apps/more/{at}.yaml"), app(&format!("n{at}"), at)));
+    sandbox.remove("apps/web.yaml").commit("Replace");
+    let mut watch = Watching::start(&sandbox, &[]);
+    for branch in ["main", "other"] {
+        sandbox.git(&["switch", "-q", branch]);
+        watch.expect(" more\n");
+        watch.converges();
+    }
+    let commit = sandbox.commit("Nothing");
+    watch.converges();
+    assert!(sandbox.tree()["dev/_nyl/index.json"].contains(&commit));
+}
+
+#[test]
+fn a_change_whose_events_were_lost_is_found() {
+    let sandbox = Sandbox::new();
+    // A write under another name of the same file raises no event in the project.
+    fs::hard_link(sandbox.path("apps/web.yaml"), sandbox.path("../elsewhere")).unwrap();
+    let mut watch = Watching::start(&sandbox, &[]);
+    sandbox.write("../elsewhere", app("web", "unannounced"));
+    watch.expect("1 object changed");
+
+    watch.signal("STOP");
+    let queue = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").map_or(0, |n| n.trim().parse().unwrap());
+    (0..=queue.min(50_000) / 3).for_each(|_| _ = sandbox.write("apps/noise", "").remove("apps/noise"));
+    sandbox.write("apps/new/db.yaml", app("db", 1));
+    watch.signal("CONT");
+    watch.converges();
+}
+
+#[test]
+fn its_own_output_starts_no_render_and_ctrl_c_leaves_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let mut watch = Watching::start(&sandbox, &["--output-dir", "apps/rendered"]);
+    for value in ["one", "two"] {
+        sandbox.write("apps/web.yaml", app("web", value));
+        watch.expect("1 object changed");
+    }
+    watch.signal("INT");
+    assert_eq!(watch.child.wait().unwrap().code(), Some(0));
+    assert_eq!(watch.log().matches('✓').count(), 3, "{}", watch.log());
+    assert_eq!(files(&sandbox.path("apps/rendered")), sandbox.fresh_tree(&[]));
+}
+
+#[test]
+fn an_edited_output_file_stops_the_write_until_it_is_restored() {
+    let sandbox = Sandbox::new();
+    let mut watch = Watching::start(&sandbox, &[]);
+    let (path, rendered) = (format!("../out/{SETTINGS}"), sandbox.tree()[SETTINGS].clone());
+    sandbox.write(&path, "mine").edit("gitops.yaml", "red", "blue");
+    watch.expect("NYL-TREE-EDITED");
+    assert_eq!(sandbox.read(&path), "mine");
+    sandbox.write(&path, rendered);
+    watch.expect("1 object changed");
+    watch.converges();
+}
+
+#[test]
+fn with_check_and_without_a_cache_it_reports_and_writes_nothing() {
+    let sandbox = Sandbox::new();
+    let mut watch = Watching::start(&sandbox, &["--check", "--no-cache"]);
+    sandbox.edit("gitops.yaml", "red", "blue");
+    watch.expect("~ ConfigMap settings");
+    assert!(!sandbox.out.exists() && !sandbox.path(".nyl").exists());
+}
+
+#[test]
+fn a_changed_secret_is_read_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("nyl-secrets.yaml", "type: file\npath: private/secrets.yaml\n").write(".gitignore", "private\n");
+    sandbox.write("private/secrets.yaml", "token: first\n").write("apps/web.yaml", app("web", "{{ secrets.token }}"));
+    let mut watch = Watching::start(&sandbox, &["--allow-secret-inputs"]);
+    sandbox.write("private/secrets.yaml", "token: second\n");
+    watch.expect("1 object changed");
+    assert_eq!(sandbox.object(SETTINGS)["data"]["value"], "second");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_is_followed_to_its_last_folder() {
+    let sandbox = Sandbox::of_fixture("shop");
+    let mut watch = Watching::start(&sandbox, &["--all-targets", "-v"]);
+    for name in ["one", "two"] {
+        let object = config_map(&format!("{name}-{{{{ .Release.Name }}}}"), "");
+        sandbox.write("charts/service/templates/new/deep/more.yaml", object);
+        watch.expect("an event outdates the chart charts/service");
+        watch.expect(&format!("+ ConfigMap {name}-"));
+    }
+    watch.converges_for(&["--all-targets"]);
+}
+
+#[test]
+fn a_save_cancels_the_render_under_way() {
+    const RELEASES: usize = 700;
+    let sandbox = Sandbox::new();
+    for at in 1..RELEASES {
+        sandbox.write(&format!("apps/{:x<200}/{at:x<200}.yaml", ""), release(&format!("n{at}"), ""));
+    }
+    // The progress lines are more than a pipe holds, so the render cannot end while nobody reads them.
+    let mut command = sandbox.nyl_command(&["render-tree", "--check", "--watch", "--progress", "plain"]);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let _watch = Watching { sandbox: &sandbox, child, seen: 0 };
+    assert!(lines.next().unwrap().starts_with("[1/"));
+    sandbox.edit("gitops.yaml", "red", "blue");
+
+    let before_restart = lines.take_while(|line| !line.starts_with("[1/") && !line.starts_with("Watching")).count();
+    assert!(before_restart < RELEASES - 1, "the first render ran to its end");
+}

@@ -1,0 +1,67 @@
+//! Which targets and Releases read a file of the project.
+
+use serde::Serialize;
+
+use crate::control::Target;
+use crate::place::{Place, is_within};
+use crate::query::{Fact, Outcome, Scope, Trace};
+use crate::{Compiler, RenderedTree, control, release, settings};
+
+/// What one target reads of a file.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Readers {
+    pub target: String,
+    /// The dependencies that the file answers, in words.
+    pub reads: Vec<String>,
+    pub releases: Vec<Reader>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Reader {
+    pub release: String,
+    pub group: Option<String>,
+    pub file: String,
+    pub reads: Vec<String>,
+}
+
+impl Compiler {
+    /// `path` is a file or a folder. `None` if the tree depends on nothing there.
+    pub fn readers(&self, rendered: &RenderedTree, path: &str) -> Outcome<Option<Readers>> {
+        let (target, scope) = (self.target(&rendered.tree.target)?, Scope::target(&rendered.tree.target));
+        let reads = |trace: &Trace| -> Vec<String> {
+            let facts = trace.iter().map(|(fact, _)| fact).filter(|fact| self.answers(path, fact, target));
+            facts.map(Fact::to_string).collect()
+        };
+        let releases = rendered.tree.releases.iter().map(|release| Reader {
+            release: release.name.clone(),
+            group: release.entry.group.as_deref().map(String::from),
+            file: release.entry.file.to_string(),
+            reads: reads(&release::bundle(self.db(), &scope, &release.entry).trace),
+        });
+        let readers = Readers {
+            target: rendered.tree.target.clone(),
+            reads: reads(&rendered.trace),
+            releases: releases.filter(|reader| !reader.reads.is_empty()).collect(),
+        };
+        Ok(Some(readers).filter(|readers| !readers.reads.is_empty()))
+    }
+
+    /// Whether the answer to `fact` comes from `path`.
+    fn answers(&self, path: &str, fact: &Fact, target: &Target) -> bool {
+        let holds = |file: &Place| file.source.is_none() && is_within(&file.path, path);
+        match fact {
+            Fact::File(file) => is_within(file, path),
+            Fact::Folder(chart) => is_within(path, chart) || is_within(chart, path),
+            Fact::Settings(home) => holds(&home.join(settings::FILE)),
+            Fact::Control(kind, name) => control::inventory(self.db()).get(*kind, name).is_ok_and(|at| holds(&at.file)),
+            Fact::Context { path: keys, .. } => {
+                let is_leaf =
+                    super::origin::value_read(self.db(), &Scope::target(&target.control.name), fact).is_some();
+                is_leaf && super::origin::suppliers(target, keys).iter().any(|(_, file)| holds(file))
+            }
+            Fact::Capabilities => holds(&target.cluster.resource.file),
+            Fact::Bindings(_) => holds(&target.control.resource.file),
+            _ => false,
+        }
+    }
+}

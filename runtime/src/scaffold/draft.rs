@@ -1,0 +1,122 @@
+//! Changes to a project's files that are compiled before any of them is made.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use nyl_cache::{Digest, FileMemo};
+use nyl_compiler::place::is_within;
+use nyl_compiler::world::{Bytes, Entry, EntryKind, Seen};
+use nyl_compiler::{Diagnostic, codes};
+
+use crate::project::{Project, ProjectFiles, io_problem, without_links};
+
+/// What happened to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Created,
+    Changed,
+    Removed,
+}
+
+#[derive(Clone)]
+pub(super) struct Draft {
+    base: Project,
+    /// By path from the root. `None` removes the file.
+    files: BTreeMap<String, Option<String>>,
+}
+
+impl Draft {
+    pub(super) fn of(project: &Project) -> Self {
+        Self { base: project.clone(), files: BTreeMap::new() }
+    }
+
+    /// The project as it would be.
+    pub(super) fn project(&self) -> Project {
+        Project { files: Arc::new(self.clone()), ..self.base.clone() }
+    }
+
+    /// Exactly as it is saved, byte-order mark and line ends included.
+    pub(super) fn text(&self, path: &str) -> Seen<String> {
+        let not_text = |_| Diagnostic::error(codes::ENCODING, format!("{path} is not UTF-8 text"));
+        let bytes = self.file(path, nyl_yaml::MAX_BYTES as u64)?;
+        bytes.map(|bytes| String::from_utf8(bytes.to_vec()).map_err(not_text)).transpose()
+    }
+
+    pub(super) fn set(&mut self, path: &str, text: Option<String>) {
+        self.files.insert(path.into(), text);
+    }
+
+    /// Adds a file that must not be there yet.
+    pub(super) fn create(&mut self, path: &str, text: String) -> Result<(), Diagnostic> {
+        if self.files.contains_key(path) || self.base.root.join(path).symlink_metadata().is_ok() {
+            let problem = Diagnostic::error(codes::USAGE, format!("{path} exists already"));
+            return Err(problem.fix("edit that file, or choose another name or --output"));
+        }
+        self.set(path, Some(text));
+        Ok(())
+    }
+
+    /// Git keeps no empty folder, and a group cannot do without its own.
+    pub(super) fn keep_folder(&mut self, folder: &str) {
+        if !self.listing(folder).is_ok_and(|entries| entries.is_some_and(|entries| !entries.is_empty())) {
+            self.set(&format!("{folder}/.gitkeep"), Some(String::new()));
+        }
+    }
+
+    pub(super) fn write(&self) -> Result<Vec<(Touch, String)>, Diagnostic> {
+        let write = |(name, text): (&String, &Option<String>)| {
+            let path = self.base.root.join(name);
+            let touch = if path.exists() { Touch::Changed } else { Touch::Created };
+            let done = match text {
+                Some(text) => replace(&without_links(&path).unwrap_or(path), text).map(|()| touch),
+                None => fs::remove_file(path).map(|()| Touch::Removed),
+            };
+            Ok((done.map_err(io_problem("write", name))?, name.clone()))
+        };
+        self.files.iter().map(write).collect()
+    }
+}
+
+/// By rename, so that a full disk cannot cut short a file that holds other resources.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    if let Ok(old) = fs::metadata(path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+impl ProjectFiles for Draft {
+    fn file(&self, path: &str, limit: u64) -> Seen<Bytes> {
+        match self.files.get(path) {
+            Some(text) => Ok(text.as_ref().map(|text| text.as_bytes().into())),
+            None => self.base.files.file(path, limit),
+        }
+    }
+
+    fn listing(&self, folder: &str) -> Seen<Vec<Entry>> {
+        let mut listing = self.base.files.listing(folder)?;
+        for (path, text) in self.files.iter().filter(|(path, _)| *path != folder && is_within(path, folder)) {
+            let (entries, rest) = (listing.get_or_insert_default(), path[folder.len()..].trim_start_matches('/'));
+            let (name, kind) =
+                rest.split_once('/').map_or((rest, EntryKind::File), |(name, _)| (name, EntryKind::Folder));
+            match (entries.binary_search_by(|entry| entry.name.as_str().cmp(name)), text) {
+                (Err(at), Some(_)) => entries.insert(at, Entry { name: name.into(), kind, visible: true }),
+                (Ok(at), None) if kind == EntryKind::File => _ = entries.remove(at),
+                _ => {}
+            }
+        }
+        Ok(listing)
+    }
+
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+        self.base.files.digests(folder, memo)
+    }
+}

@@ -1,0 +1,116 @@
+//! Starts projects, and adds and removes their resources. Each change is compiled first, and made only if it breaks
+//! nothing.
+
+mod create;
+mod draft;
+mod init;
+mod resources;
+mod stream;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use nyl_compiler::control::Kind;
+use nyl_compiler::document::Declaration;
+use nyl_compiler::settings::Settings;
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
+
+use crate::project::{io_problem, without_links};
+use crate::{Project, Renderer, Setup};
+pub use create::{NewGroup, NewRelease, NewTarget};
+use draft::Draft;
+pub use draft::Touch;
+pub use init::{Init, Start, current_context, origin_url};
+pub use resources::ASSUMED_VERSION;
+use resources::usage;
+
+/// What a command has done.
+#[derive(Debug, Default)]
+pub struct Done {
+    /// By path from the project's root.
+    pub files: Vec<(Touch, String)>,
+    /// What the user did not ask for and ought to know.
+    pub notes: Vec<String>,
+}
+
+/// A project that is being changed. Only one process at a time has it.
+pub struct Scaffold {
+    project: Project,
+    settings: Settings,
+    setup: Setup,
+    current: Renderer,
+    _turn: File,
+}
+
+impl Scaffold {
+    pub fn open(project: Project, setup: Setup) -> Outcome<Self> {
+        let turn = File::open(&project.root).and_then(|turn| turn.lock().map(|()| turn));
+        let _turn = turn.map_err(io_problem("lock", project.root.display()))?;
+        let setup = Setup { offline: true, ..setup };
+        let current = Renderer::open(project.clone(), setup.clone())?;
+        Ok(Self { settings: project.settings()?, project, setup, current, _turn })
+    }
+
+    fn declared(&self, kind: Kind) -> Vec<&Arc<Declaration>> {
+        self.current.compiler.inventory().all(kind).collect()
+    }
+
+    fn find(&self, kind: Kind, name: &str) -> Outcome<&Arc<Declaration>> {
+        let inventory = self.current.compiler.inventory();
+        inventory.get(kind, name).map_err(|missing| [inventory.problems.clone(), vec![missing]].concat())
+    }
+
+    /// Removes a resource, unless others need it. Returns its text too.
+    pub fn delete(&self, kind: Kind, name: &str, dry_run: bool) -> Outcome<(Done, String)> {
+        let (declaration, mut draft) = (self.find(kind, name)?, Draft::of(&self.project));
+        let file = &declaration.file.path;
+        let changed = || Diagnostic::error(codes::FILE_CHANGED, format!("{file} changed while it was being read"));
+        let text = draft.text(file)?.ok_or_else(changed)?;
+        let (left, removed) = stream::remove(&text, declaration.number).ok_or_else(changed)?;
+        let touch = if left.is_some() { Touch::Changed } else { Touch::Removed };
+        draft.set(file, left);
+        let notes = self.check(&draft, name).map_err(refusal(format!("the project needs the {kind} `{name}`")))?;
+        Ok((Done { files: if dry_run { vec![(touch, file.to_string())] } else { draft.write()? }, notes }, removed))
+    }
+
+    /// Fails with the errors that `draft` would bring. In a project that has errors already, a change may well uncover
+    /// others, so there only those count that name `subject`.
+    fn check(&self, draft: &Draft, subject: &str) -> Outcome<Vec<String>> {
+        let after = errors(&mut Renderer::open(draft.project(), self.setup.clone())?);
+        if after.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (before, subject) = (errors(&mut self.current.clone()), format!("`{subject}`"));
+        let is_new =
+            |error: &&Diagnostic| !before.iter().any(|old| (old.code, &old.message) == (error.code, &error.message));
+        let is_ours = |error: &&Diagnostic| before.is_empty() || error.message.contains(&subject);
+        let brought: Diagnostics = after.iter().filter(is_new).filter(is_ours).cloned().collect();
+        // These two say only that the check had no network and no secrets.
+        let is_real = |error: &Diagnostic| ![codes::SOURCE_OFFLINE, codes::SECRET_INPUTS].contains(&error.code);
+        match (brought.iter().any(is_real), after.iter().any(is_real)) {
+            (true, _) => Err(brought),
+            (false, true) => Ok(vec!["the project has other errors, which `nyl validate` shows".into()]),
+            (false, false) => Ok(Vec::new()),
+        }
+    }
+
+    /// A path of the command line as one from the project's root.
+    fn inside(&self, path: &Path) -> Result<String, Diagnostic> {
+        let real = without_links(path);
+        let inside = real.as_deref().and_then(|real| real.strip_prefix(&self.project.root).ok()?.to_str());
+        inside.map(String::from).ok_or_else(|| usage(format!("{} is outside the project", path.display())))
+    }
+}
+
+fn errors(renderer: &mut Renderer) -> Diagnostics {
+    let found = renderer.attempt(|renderer| renderer.compiler.validate()).err().unwrap_or_default();
+    found.into_iter().filter(Diagnostic::is_error).collect()
+}
+
+/// Says first that nothing was done, because the errors that follow are of files that were never written.
+fn refusal(why: String) -> impl FnOnce(Diagnostics) -> Diagnostics {
+    move |brought| {
+        [vec![Diagnostic::error(codes::CHANGE_REFUSED, format!("nothing was changed: {why}"))], brought].concat()
+    }
+}

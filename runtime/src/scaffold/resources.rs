@@ -1,0 +1,166 @@
+//! The text of each new resource. All that a user gave goes through the YAML writer.
+
+use nyl_compiler::control::{Destination, GITOPS, KUBERNETES_GITOPS, Kind};
+use nyl_compiler::document::{NamespaceName, RelativePath, RepositoryUrl, is_subdomain};
+use nyl_compiler::{Diagnostic, codes};
+use nyl_yaml::Value;
+use serde_json::json;
+
+pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
+/// A Cluster starts with this version and its stable APIs, so that charts render before it has been captured.
+pub const ASSUMED_VERSION: &str = "1.34.0";
+const ASSUMED_APIS: [&str; 22] = [
+    "admissionregistration.k8s.io/v1",
+    "apiextensions.k8s.io/v1",
+    "apiregistration.k8s.io/v1",
+    "apps/v1",
+    "authentication.k8s.io/v1",
+    "authorization.k8s.io/v1",
+    "autoscaling/v1",
+    "autoscaling/v2",
+    "batch/v1",
+    "certificates.k8s.io/v1",
+    "coordination.k8s.io/v1",
+    "discovery.k8s.io/v1",
+    "events.k8s.io/v1",
+    "flowcontrol.apiserver.k8s.io/v1",
+    "networking.k8s.io/v1",
+    "node.k8s.io/v1",
+    "policy/v1",
+    "rbac.authorization.k8s.io/v1",
+    "resource.k8s.io/v1",
+    "scheduling.k8s.io/v1",
+    "storage.k8s.io/v1",
+    "v1",
+];
+
+/// A control resource that is not in any file yet.
+#[derive(Clone)]
+pub(super) struct New {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+    pub(super) spec: Value,
+}
+
+pub(super) fn usage(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(codes::USAGE, message)
+}
+
+pub(super) fn require_name(name: &str) -> Result<(), Diagnostic> {
+    let fix = "use lower-case letters, digits, dots and inner dashes";
+    is_subdomain(name).then_some(()).ok_or_else(|| usage(format!("{name:?} cannot name a resource")).fix(fix))
+}
+
+pub(super) fn namespace(name: &str) -> Result<NamespaceName, Diagnostic> {
+    name.to_owned().try_into().map_err(usage)
+}
+
+/// For a field of a group, whose `spec` is a template.
+pub(super) fn literal(text: &str) -> Result<&str, Diagnostic> {
+    let is_plain = !["{{", "{%", "{#"].iter().any(|tag| text.contains(tag));
+    is_plain.then_some(text).ok_or_else(|| usage(format!("{text:?} would be read as a template")))
+}
+
+pub(super) fn folder(path: &str) -> Result<String, Diagnostic> {
+    let path = RelativePath::try_from(literal(path)?.to_owned()).map_err(usage)?;
+    Some(path.to_string()).filter(|path| !path.is_empty()).ok_or_else(|| usage("a group needs a folder of its own"))
+}
+
+impl New {
+    pub(super) fn of(kind: Kind, name: &str, mut spec: Value) -> Result<Self, Diagnostic> {
+        require_name(name)?;
+        drop_nulls(&mut spec);
+        Ok(Self { kind, name: name.into(), spec })
+    }
+
+    pub(super) fn repository(name: &str, url: &str, publish_url: Option<&str>) -> Result<Self, Diagnostic> {
+        // Here, because the compiler's complaint would quote a password.
+        for url in publish_url.into_iter().chain([url]) {
+            RepositoryUrl::try_from(url.to_owned()).map_err(usage)?;
+        }
+        Self::of(Kind::GitRepository, name, json!({"repoURL": url, "publishURL": publish_url}))
+    }
+
+    pub(super) fn cluster(name: &str, destination: &Destination, context: Option<&str>) -> Result<Self, Diagnostic> {
+        let server = destination.server.as_deref().or(destination.name.is_none().then_some(IN_CLUSTER));
+        let spec = json!({
+            "destination": {"server": server, "name": destination.name},
+            "kubernetes": {"kubeVersion": ASSUMED_VERSION, "apiVersions": ASSUMED_APIS},
+            "live": context.map(|context| json!({"context": context})),
+        });
+        Self::of(Kind::Cluster, name, spec)
+    }
+
+    pub(super) fn argo(name: &str, cluster: &str, namespace: &str) -> Result<Self, Diagnostic> {
+        Self::of(Kind::ArgoCDInstance, name, json!({"clusterRef": {"name": cluster}, "namespace": namespace}))
+    }
+
+    pub(super) fn text(&self) -> String {
+        let Self { kind, name, spec } = self;
+        let purpose = match kind {
+            Kind::GitRepository => "A repository that trees are published to, or that sources are read from.".into(),
+            Kind::Cluster => {
+                format!("Charts are rendered for `kubernetes`. `nyl capture cluster {name}` reads it from the cluster.")
+            }
+            Kind::ArgoCDInstance => "The Argo CD that syncs each target that names it in `argocdRef`.".into(),
+            Kind::DeploymentTarget => {
+                "One rendered tree: a Cluster, its `values`, and the branch that Argo CD reads.".into()
+            }
+            Kind::ApplicationGroup => "Each Release in this group's folder becomes an Argo CD Application.".into(),
+            Kind::AppProjectDefinition => "The AppProject of each group that names this in `projectRef`.".into(),
+        };
+        let api_version = if *kind == Kind::GitRepository { GITOPS } else { KUBERNETES_GITOPS };
+        let document = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        format!("# {purpose}\n{}", nyl_yaml::to_string(&document))
+    }
+
+    /// Below the scaffold path.
+    pub(super) fn default_file(&self) -> String {
+        let folder = match self.kind {
+            Kind::GitRepository => "repositories",
+            Kind::Cluster => "clusters",
+            Kind::ArgoCDInstance => "argocd-instances",
+            Kind::DeploymentTarget => "targets",
+            Kind::ApplicationGroup => "application-groups",
+            Kind::AppProjectDefinition => "projects",
+        };
+        format!("{folder}/{}.yaml", self.name)
+    }
+}
+
+/// What was not given is not written.
+fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+pub(super) fn release(name: &str, namespace: &NamespaceName, others: &[NamespaceName]) -> String {
+    let mut document = json!({
+        "apiVersion": KUBERNETES_GITOPS,
+        "kind": "Release",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": (!others.is_empty()).then(|| json!({"additionalNamespaces": others})),
+    });
+    drop_nulls(&mut document);
+    let example = nyl_yaml::to_string(&json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "namespace": namespace},
+    }));
+    let example: String = example.lines().map(|line| format!("# {line}\n")).collect();
+    let advice = "# Manifests, HelmCharts and Components follow as further documents, such as:";
+    format!("{}\n{advice}\n#\n# ---\n{example}", nyl_yaml::to_string(&document))
+}
+
+/// The files of a chart that runs one image.
+pub(super) fn component(kind: &str) -> [(&'static str, String); 4] {
+    let chart = json!({"apiVersion": "v2", "name": kind.to_lowercase(), "version": "0.1.0"});
+    [
+        ("Chart.yaml", nyl_yaml::to_string(&chart)),
+        ("values.yaml", include_str!("component/values.yaml").into()),
+        ("values.schema.json", include_str!("component/values.schema.json").into()),
+        ("templates/deployment.yaml", include_str!("component/deployment.yaml").into()),
+    ]
+}

@@ -1,0 +1,115 @@
+//! The renderer that a watch keeps, and when it must be replaced instead of refreshed.
+
+use std::path::PathBuf;
+
+use nyl_compiler::place::below;
+use nyl_compiler::world::{Bytes, Seen};
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes, settings};
+
+use super::Watch;
+use super::follow::{Outdated, SharedFollower};
+use crate::cache::CacheMode;
+use crate::{Project, Renderer, Setup, secrets, upkeep};
+
+/// The codes that start so have causes that no file of the project shows, and a renderer remembers its failures.
+const PASSING: [&str; 8] = [
+    "NYL-IO",
+    "NYL-GIT",
+    "NYL-FILE-CHANGED",
+    "NYL-CACHE",
+    "NYL-HELM-MISSING",
+    "NYL-SOURCE",
+    "NYL-VENDOR",
+    "NYL-SECRETS",
+];
+
+/// What a renderer reads once, outside its database.
+#[derive(PartialEq)]
+struct Foundation {
+    files: Vec<Seen<Bytes>>,
+    is_repository: bool,
+}
+
+pub(super) struct Live {
+    project: Project,
+    setup: Setup,
+    follower: SharedFollower,
+    opened: Option<(Renderer, Foundation)>,
+    /// The last render failed for a reason that may have passed.
+    may_recover: bool,
+}
+
+impl Live {
+    pub(super) fn new(watch: &Watch, follower: &SharedFollower) -> Self {
+        let mut setup = watch.setup.clone();
+        // With the bytes of every file in memory, the cache may be cleared at any time.
+        setup.options.verify_packs = true;
+        let project = follower.following(watch.project.clone());
+        Self { project, setup, follower: follower.clone(), opened: None, may_recover: false }
+    }
+
+    pub(super) fn renderer(&self) -> Option<&Renderer> {
+        self.opened.as_ref().map(|(renderer, _)| renderer)
+    }
+
+    /// A renderer that will look again at what is outdated. What failed is tried again only if `is_asked`.
+    pub(super) fn refresh(&mut self, outdated: &Outdated, is_asked: bool) -> Outcome<&mut Renderer> {
+        let foundation = self.foundation();
+        let kept = self.opened.take().filter(|(_, known)| *known == foundation && !(self.may_recover && is_asked));
+        let mut renderer = kept.map_or_else(|| self.open(), |(renderer, _)| Ok(renderer))?;
+        renderer.compiler.refresh(|what| outdated.includes(what));
+        if let Some(repository) = &self.project.repository {
+            self.follower.lock().follow_git(&repository.gix());
+        }
+        Ok(&mut self.opened.insert((renderer, foundation)).0)
+    }
+
+    fn open(&mut self) -> Outcome<Renderer> {
+        let root = &self.project.root;
+        let project = Project::find(root).ok().filter(|found| found.root == *root).ok_or_else(|| {
+            Diagnostic::error(codes::PROJECT_NOT_FOUND, format!("{} is no longer a project", root.display()))
+        })?;
+        self.project = self.follower.following(project);
+        self.may_recover = false;
+        Renderer::open(self.project.clone(), self.setup.clone())
+    }
+
+    fn foundation(&self) -> Foundation {
+        let vendor = self.project.settings().ok().and_then(|settings| settings.vendor);
+        let mut paths = vec![settings::FILE.to_owned()];
+        paths.extend(vendor.map(|vendor| below(vendor.folder(), "lock.yaml")));
+        if self.setup.options.secret_inputs {
+            paths.extend(secrets::files(&self.project.root));
+        }
+        let read = |path: &String| self.project.files.file(path, nyl_yaml::MAX_BYTES as u64);
+        Foundation { files: paths.iter().map(read).collect(), is_repository: self.project.root.join(".git").exists() }
+    }
+
+    /// Learns how a render ended.
+    pub(super) fn note(&mut self, problems: Option<&Diagnostics>) {
+        let may_pass = |problem: &Diagnostic| PASSING.iter().any(|start| problem.code.name().starts_with(start));
+        self.may_recover = problems.is_some_and(|problems| problems.iter().any(may_pass));
+        // --refresh asks for one fresh start, and not for one whenever the settings change.
+        if problems.is_none() && self.setup.cache == CacheMode::Refresh {
+            self.setup.cache = CacheMode::Use;
+        }
+    }
+
+    /// Lets go of all that an idle watch does not need.
+    pub(super) fn rest(&self) {
+        if let Some(renderer) = self.renderer() {
+            renderer.world.helm.clean_up();
+        }
+        upkeep::release();
+    }
+
+    pub(super) fn git_lock(&self) -> Option<PathBuf> {
+        Some(self.project.repository.as_ref()?.gix().git_dir().join("index.lock"))
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.renderer().iter().for_each(|renderer| renderer.world.cache.save());
+    }
+}
