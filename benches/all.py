@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+"""Run every benchmark of docs/performance.md, one after the other, and print their tables.
+
+benches/all.py --peer PATH --charts LIST
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import measure
+
+
+def main() -> None:
+    parser = measure.parser(__doc__)
+    parser.add_argument("--peer", type=measure.absolute, required=True, help="the program of Nyl 0.5.9")
+    parser.add_argument("--charts", type=measure.absolute, required=True, help="a file with platform38's folders")
+    args = parser.parse_args()
+
+    nyl = measure.program(args.nyl)
+    tools = [str(measure.ROOT / "scripts/tools"), "helm", "helmfile", "tofu", "terragrunt"]
+    os.environ["PATH"] = subprocess.run(tools, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    peer, charts = ["--peer", args.peer], ["--charts", args.charts]
+    benchmarks = {
+        "render": [*peer, *charts, "--helmfile", shutil.which("helmfile")],
+        "watch": charts,
+        "validation": charts,
+        "vendor": [*peer, *charts],
+        "publish": [*peer, *charts],
+        "units": [],
+        "terragrunt": [],
+    }
+    for name, arguments in benchmarks.items():
+        print(f"## {name}\n", flush=True)
+        argv = [sys.executable, measure.ROOT / "benches" / f"{name}.py", "--nyl", nyl, *arguments]
+        subprocess.run([str(a) for a in argv], check=True)
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
