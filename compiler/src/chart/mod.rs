@@ -65,7 +65,7 @@ impl Call {
 
 /// The target and Release that a render's random values belong to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-struct Owner {
+pub(crate) struct Owner {
     target: Option<Arc<str>>,
     release: String,
 }

@@ -100,7 +100,7 @@ impl Upstream {
 
     /// Asks the origin, whatever the cache last recorded.
     pub fn fetch_again(&self, request: &SourceRequest) -> Result<Artifact, Diagnostic> {
-        let again = Self::new(Options { refresh: true, ..self.options.clone() });
+        let again = Self::new(Options { refresh: true, ..self.options.clone() }, Arc::default());
         again.artifact(request)
     }
 
