@@ -65,8 +65,9 @@ fn buildah_pushes_what_the_key_covers_and_the_receipt_has_the_registrys_digest()
     let stages = "FROM scratch AS wanted\nARG PORT\nLABEL port=$PORT\nCOPY . /\nFROM scratch\nLABEL port=wrong\n";
     dev.write("Imagefile", stages).write("app/.containerignore", "index.html\n");
     dev.write("app/.dockerignore", "\u{feff}.*ignore\r\n**/*.md\r\n!docs/KEEP.md\r\ntmp\r\n");
-    ["index.html", "README.md", "docs/a.md", "docs/KEEP.md", "tmp/x", "sub/tmp"]
-        .map(|file| dev.write(&format!("app/{file}"), ""));
+    for file in ["index.html", "README.md", "docs/a.md", "docs/KEEP.md", "tmp/x", "sub/tmp"] {
+        dev.write(&format!("app/{file}"), "");
+    }
     let repository = format!("{}/web", registry.host);
     let mut spec = json!({
         "dockerfile": "Imagefile", "target": "wanted", "buildArgs": {"PORT": 80}, "tags": ["one", "two"],
@@ -92,7 +93,9 @@ fn buildah_pushes_what_the_key_covers_and_the_receipt_has_the_registrys_digest()
         ["docs/KEEP.md", "index.html", "sub/tmp"]
     );
 
-    ["README.md", "docs/a.md", "tmp/x"].map(|file| dev.write(&format!("app/{file}"), "edited"));
+    for file in ["README.md", "docs/a.md", "tmp/x"] {
+        dev.write(&format!("app/{file}"), "edited");
+    }
     dev.apply(0, "image:current");
     for file in ["app/docs/KEEP.md", "app/sub/tmp", "Imagefile"] {
         dev.append(file, "# edited\n").commit("Edit");
