@@ -59,7 +59,9 @@ def check(program: Path, root: Path, *, cold: bool, status: int = 0) -> Sample:
 def main() -> None:
     parser = measure.parser(__doc__)
     parser.add_argument("--peer", type=measure.absolute, required=True, help="the program of Nyl 0.5.9")
-    parser.add_argument("--charts", type=measure.absolute, required=True, help="a file with a chart folder on each line")
+    parser.add_argument(
+        "--charts", type=measure.absolute, required=True, help="a file with a chart folder on each line"
+    )
     parser.add_argument("--cold-runs", type=int, default=3)
     parser.add_argument("--runs", type=int, default=11, help="of the unchanged check")
     args = parser.parse_args()

@@ -51,7 +51,9 @@ class Watch:
         self.project.edits += 1
         file = self.project.root / "applications" / f"{release}.yaml"
         line = f"revision: w{self.project.edits}"
-        text = file.read_text().replace("global: {}", "global: {podAnnotations: {revision: w0}}", release == LARGE_RELEASE)
+        text = file.read_text().replace(
+            "global: {}", "global: {podAnnotations: {revision: w0}}", release == LARGE_RELEASE
+        )
         return file, re.sub(r"revision: [rw]\d+", line, text), line + "\n"
 
     def save(self, release: str) -> float:
@@ -62,7 +64,9 @@ class Watch:
         file.write_text(text)
         self.read_until(" changed (")
         seconds = time.perf_counter() - started
-        if not any(line in found.read_text() for found in (self.output / "t0/platform" / release).glob("*.apps/**/*.yaml")):
+        if not any(
+            line in found.read_text() for found in (self.output / "t0/platform" / release).glob("*.apps/**/*.yaml")
+        ):
             self.process.kill()
             sys.exit(f"the edit of {release} did not reach the tree")
         return seconds
