@@ -206,6 +206,15 @@ pub fn without_ignored(chart: &Files) -> Result<Files, Diagnostic> {
     nyl_helm::without_ignored(chart).map_err(|error| problem(format!("a dependency's .helmignore is invalid: {error}")))
 }
 
+/// A package's files, fit to be loaded as a folder. Helm never applies `.helmignore` to a package, where its rules
+/// could reach subcharts that were archives when the chart was packaged.
+pub fn as_folder(mut package: Files) -> Files {
+    if !without_ignored(&package).is_ok_and(|kept| kept.len() == package.len()) {
+        package.remove(".helmignore");
+    }
+    package
+}
+
 /// A packaged chart. It is not compressed, because deflate's output may vary with the processor.
 pub fn package(name: &str, files: &Files) -> io::Result<Vec<u8>> {
     tar(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()), &format!("{name}/"), files)?.finish()

@@ -21,7 +21,7 @@ impl Explainer<'_> {
         let name = match self.chart {
             _ if frame.file.starts_with('<') => return None,
             Chart::Folder(place) => place.join(&frame.file).to_string(),
-            Chart::Remote(request) => format!("{request}: {}", frame.file),
+            Chart::Archive(_) | Chart::Remote(_) => format!("{}: {}", self.chart, frame.file),
         };
         let source = self.parsed.and_then(|chart| chart.template_source(&frame.file));
         Some(match source.or_else(|| self.files.get(&frame.file).map(|bytes| &**bytes)).filter(|_| frame.offset > 0) {

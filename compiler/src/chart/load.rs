@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use nyl_cache::Digest;
+use nyl_helm::ErrorKind;
 
 use super::Chart;
 use super::dependencies::{self, Missing, Origin};
@@ -24,7 +25,7 @@ pub(crate) fn load(db: &dyn Db, chart: Chart, _: ()) -> Traced<Outcome<Loaded>> 
     Cx::run(db, Scope::default(), |cx| complete(cx, &chart, 0))
 }
 
-/// With the dependencies that its folder lacks. A remote chart comes with its own.
+/// With the dependencies that its folder lacks. A packaged or remote chart comes with its own.
 fn complete(cx: &mut Cx<'_>, chart: &Chart, depth: usize) -> Outcome<Loaded> {
     let own = own_files(cx, chart)?;
     let Chart::Folder(place) = chart else { return Ok(own) };
@@ -73,6 +74,7 @@ impl Chart {
     pub(crate) fn sources(&self, db: &dyn Db) -> Vec<Arc<SourceRequest>> {
         let place = match self {
             Self::Remote(request) => return vec![request.clone()],
+            Self::Archive(_) => return Vec::new(),
             Self::Folder(place) => place,
         };
         if !matches!(files::listing(db, place.join("charts"), ()), Ok(None)) {
@@ -89,6 +91,7 @@ fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
         Chart::Remote(request) => {
             return Ok(Loaded { digest: cx.source(request)?, files: cx.source_files(request)?.clone() });
         }
+        Chart::Archive(place) => return unpacked(cx, place),
         Chart::Folder(place) => place,
     };
     if let Some(request) = &place.source {
@@ -96,8 +99,6 @@ fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
         let files = found.map(|(path, bytes)| (path.into(), bytes.clone())).collect();
         return Ok(Loaded { digest: Digest::of_value(&(cx.source(request)?, &place.path)), files: Arc::new(files) });
     }
-    let changed =
-        |path: &str| Diagnostic::error(codes::FILE_CHANGED, format!("{path} changed while it was being read"));
     let folder = cx.folder(&place.path)?.ok_or_else(|| changed(&place.path))?;
     // The trace vouches for the digests, so only bytes that have them may be rendered.
     let read = |(name, digest): &(String, Digest)| {
@@ -109,4 +110,17 @@ fn own_files(cx: &mut Cx<'_>, chart: &Chart) -> Result<Loaded, Diagnostic> {
         digest: folder.digest,
         files: Arc::new(folder.files.iter().map(read).collect::<Result<_, Diagnostic>>()?),
     })
+}
+
+fn unpacked(cx: &mut Cx<'_>, place: &Place) -> Result<Loaded, Diagnostic> {
+    let archive = cx.file(place)?.ok_or_else(|| changed(&place.path))?;
+    let files = nyl_helm::unpack(archive).map_err(|error| {
+        let code = if error.kind() == ErrorKind::Limit { codes::LIMIT } else { codes::HELM };
+        Diagnostic::error(code, format!("{place}: {}", error.message()))
+    })?;
+    Ok(Loaded { digest: Digest::of(archive), files: Arc::new(dependencies::as_folder(files)) })
+}
+
+fn changed(path: &str) -> Diagnostic {
+    Diagnostic::error(codes::FILE_CHANGED, format!("{path} changed while it was being read"))
 }

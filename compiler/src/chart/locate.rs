@@ -97,6 +97,8 @@ fn remote(entry: &Entry, repository: &str, chart: &ChartReference) -> Result<Sou
 fn search(cx: &mut Cx<'_>, entry: &Entry, folders: &[&str], name: &str) -> Result<Chart, Diagnostic> {
     let mut places: Vec<_> = folders.iter().map(|folder| entry.home.join(folder).join(name)).collect();
     places.dedup();
+    let is_archive = name.ends_with(".tgz") || name.ends_with(".tar.gz");
+    let telltale = |place: &Place| if is_archive { place.clone() } else { place.join("Chart.yaml") };
     for place in &places {
         if entry.file.source.is_some() && place.leaves_root() {
             return Err(Diagnostic::error(
@@ -104,11 +106,11 @@ fn search(cx: &mut Cx<'_>, entry: &Entry, folders: &[&str], name: &str) -> Resul
                 format!("a remote group cannot use the chart `{name}`"),
             ));
         }
-        if cx.file(&place.join("Chart.yaml"))?.is_some() {
-            return Ok(Chart::Folder(place.clone()));
+        if cx.file(&telltale(place))?.is_some() {
+            return Ok(if is_archive { Chart::Archive } else { Chart::Folder }(place.clone()));
         }
     }
-    let looked = places.iter().map(|place| format!("{place}/Chart.yaml")).collect::<Vec<_>>().join(", ");
+    let looked = places.iter().map(|place| telltale(place).to_string()).collect::<Vec<_>>().join(", ");
     let problem = Diagnostic::error(codes::CHART_NOT_FOUND, format!("there is no chart `{name}`"))
         .note(format!("looked for {looked}"));
     let neighbour = |place: &Place| {

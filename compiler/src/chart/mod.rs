@@ -27,13 +27,15 @@ use crate::{Diagnostic, codes, files, settings};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) enum Chart {
     Folder(Place),
+    /// What `helm package` writes.
+    Archive(Place),
     Remote(Arc<SourceRequest>),
 }
 
 impl fmt::Display for Chart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Folder(place) => place.fmt(f),
+            Self::Folder(place) | Self::Archive(place) => place.fmt(f),
             Self::Remote(request) => request.fmt(f),
         }
     }

@@ -67,10 +67,12 @@ impl Checkout {
             let path = below(folder, &name);
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             let file = if is_link { fs::metadata(entry.path()) } else { entry.metadata() };
-            // An editor's lock is a link to nowhere, and its swap file comes and goes.
-            let Some(file) = unless_missing(file, &below(chart, &path))?.filter(|_| !is_housekeeping(&name)) else {
-                continue;
-            };
+            let file = unless_missing(file, &below(chart, &path))?;
+            if is_link && file.is_none() {
+                super::refuse_broken_link(&below(chart, &path))?;
+            }
+            // An editor's swap file comes and goes.
+            let Some(file) = file.filter(|_| !is_housekeeping(&name)) else { continue };
             allowance.spend(if file.is_file() { file.len() } else { 0 })?;
             if file.is_dir() {
                 self.walk(chart, &path, memo, allowance, found)?;

@@ -87,11 +87,13 @@ impl CommitFiles {
             let name = below(folder, &entry.path);
             let path = below(chart, &name);
             let skipped = is_housekeeping(&entry.path);
+            let is_link = entry.mode == Mode::Link;
             let entry = match entry.mode {
                 Mode::Link | Mode::Submodule => self.follow(&path)?,
                 _ => Some(TreeEntry { path: below(&home.path, &entry.path), ..entry }),
             };
             match entry.filter(|_| !skipped) {
+                None if is_link => super::refuse_broken_link(&path)?,
                 None => {}
                 Some(TreeEntry { mode: Mode::Folder, .. }) => {
                     allowance.spend(0)?;

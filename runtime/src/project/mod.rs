@@ -123,6 +123,16 @@ impl Allowance<'_> {
     }
 }
 
+/// For a link in a chart that leads nowhere. Helm refuses it too, and passing over it could leave a template out. A
+/// hidden one is an editor's lock.
+fn refuse_broken_link(path: &str) -> Result<(), Diagnostic> {
+    if path.rsplit('/').next().is_some_and(|name| name.starts_with('.')) {
+        return Ok(());
+    }
+    Err(Diagnostic::error(codes::IO, format!("{path} is a link to nothing"))
+        .fix("restore what it points at, or remove it"))
+}
+
 /// What is never part of a chart, wherever it lies.
 pub(crate) fn is_housekeeping(name: &str) -> bool {
     matches!(name, ".git" | ".nyl")

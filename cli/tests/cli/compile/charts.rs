@@ -2,8 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use nyl_compiler::chart::dependencies::package;
+
 use super::{add_chart, helm_chart};
-use crate::sandbox::{Sandbox, release};
+use crate::sandbox::{Sandbox, files, release};
 
 fn with_chart(values: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -138,4 +140,36 @@ fn empty_metadata_is_dropped_where_nyl_0_5_9_drops_it() {
             ["web", "own"].map(|name| sandbox.tree()[&format!("dev/apps/web/configmap/{name}.yaml")].contains(field));
         assert_eq!(kept, [kept_in_chart, kept_in_file], "{field}");
     }
+}
+
+#[test]
+fn a_packaged_chart_renders_as_its_folder_does() {
+    let sandbox = with_chart("text: packed");
+    sandbox.render(&[]).succeeds();
+    let expected = sandbox.object("dev/apps/web/configmap/web.yaml");
+    // Helm does not apply this to a package.
+    sandbox.write("chart/.helmignore", "note.yaml\n");
+    let pack = || {
+        let files = files(&sandbox.path("chart")).into_iter().map(|(path, text)| (path, text.into_bytes().into()));
+        sandbox.write("packed/note-1.0.0.tgz", package("note", &files.collect()).unwrap());
+    };
+    pack();
+    sandbox.edit("apps/web.yaml", "./chart", "./packed/note-1.0.0.tgz").render(&[]).succeeds();
+    assert_eq!(sandbox.object("dev/apps/web/configmap/web.yaml"), expected);
+
+    sandbox.append("chart/templates/note.yaml", "{{ fail `no good` }}");
+    pack();
+    sandbox.render(&[]).fails("NYL-HELM").says("packed/note-1.0.0.tgz: templates/note.yaml:7");
+    sandbox.write("packed/note-1.0.0.tgz", "text").render(&[]).fails("NYL-HELM").says("no chart archive");
+    sandbox.edit("apps/web.yaml", "1.0.0", "1.0.1").render(&[]).fails("NYL-CHART-NOT-FOUND").says("note-1.0.0.tgz`?");
+}
+
+#[test]
+fn a_link_to_nothing_in_a_chart_is_an_error_unless_it_is_an_editors_lock() {
+    let sandbox = with_chart("");
+    let link = |name: &str| std::os::unix::fs::symlink("gone", sandbox.path("chart/templates").join(name)).unwrap();
+    link(".#note.yaml");
+    sandbox.render(&[]).succeeds();
+    link("shared.yaml");
+    sandbox.render(&[]).fails("NYL-IO").says("chart/templates/shared.yaml is a link to nothing");
 }
