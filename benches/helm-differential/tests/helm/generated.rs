@@ -166,7 +166,7 @@ fn reading_yaml() {
             let at = rng.usize(1..=text.len());
             text.splice(at..text.len().min(at + rng.usize(..3)), pick(rng, PIECES).chars());
         }
-        let text = quoted(&String::from_iter(text));
+        let text = quoted(&String::from_iter(text).replace('\n', pick(rng, "\n¦\n¦\r\n")));
         format!("{{{{ $v := fromYaml {text} }}}}{{{{ if not (hasKey $v `Error`) }}}}{{{{ toJson $v }}}}{{{{ end }}}}")
     });
 }

@@ -27,7 +27,7 @@ type Read<T> = Result<T, Stop>;
 /// A document's value, and the keys in it that a later one replaced.
 pub(crate) fn read(text: &str) -> Read<(Value, Vec<String>)> {
     if has_rare_characters(text) {
-        return Err(Stop::Declined);
+        return if text.contains("\r\n") { read_with_crlf(text) } else { Err(Stop::Declined) };
     }
     let mut reader = Reader { text, may_open: true, ..Reader::default() };
     reader.skip(false);
@@ -43,6 +43,18 @@ pub(crate) fn read(text: &str) -> Read<(Value, Vec<String>)> {
         b'%' | b'\t' => reader.refuse("this character cannot start a value"),
         _ => Err(Stop::Declined),
     }
+}
+
+/// A chart that was checked out on Windows prints both kinds of line end, and means the same by them.
+fn read_with_crlf(text: &str) -> Read<(Value, Vec<String>)> {
+    let unified = text.replace("\r\n", "\n").replace('\r', "\n");
+    read(&unified).map_err(|stop| match stop {
+        Stop::Refused(why, at) => {
+            let dropped = text.match_indices("\r\n").enumerate().take_while(|(before, (end, _))| end - before < at);
+            Stop::Refused(why, at + dropped.count())
+        }
+        Stop::Declined => stop,
+    })
 }
 
 /// Control characters, byte-order marks, and line breaks other than LF.
@@ -253,7 +265,11 @@ impl<'t> Reader<'t> {
         value: impl FnOnce(&mut Self) -> Read<Value>,
     ) -> Read<()> {
         if matches!(&key, Node::Bare(word) if word == "<<") {
-            let sources = merge_sources(value(self)?).ok_or(Stop::Declined)?;
+            let (is_alias, sources) = (self.text[self.at..].trim_ascii_start().starts_with('*'), value(self)?);
+            if is_alias && sources.is_array() {
+                return self.refuse("`<<` merges only mappings");
+            }
+            let sources = merge_sources(sources).ok_or(Stop::Declined)?;
             entries.own.retain(|key, _| !sources.contains_key(key));
             entries.merged.extend(sources);
             return Ok(());
