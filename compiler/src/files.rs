@@ -87,6 +87,10 @@ pub(crate) fn files_below<'f>(files: &'f Files, folder: &str) -> impl Iterator<I
 /// A file as it would be had it been saved without a byte-order mark, with LF line ends and a final one.
 pub(crate) fn clean_text(text: &str) -> String {
     let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // YAML takes a carriage return alone for a line end too.
+    if text.contains('\r') {
+        text = text.replace('\r', "\n");
+    }
     if !text.ends_with('\n') {
         text.push('\n');
     }
@@ -94,8 +98,11 @@ pub(crate) fn clean_text(text: &str) -> String {
 }
 
 pub(crate) fn decode(name: &dyn std::fmt::Display, bytes: &[u8]) -> Result<String, Diagnostic> {
-    std::str::from_utf8(bytes).map(clean_text).map_err(|error| {
-        let (text, at) = (String::from_utf8_lossy(bytes).replace('\0', " "), error.valid_up_to());
+    // UTF-16 without a byte-order mark passes for UTF-8, but for its NULs, which no YAML may hold.
+    let text = std::str::from_utf8(bytes).map_err(|error| error.valid_up_to());
+    text.and_then(|text| memchr::memchr(0, bytes).map_or(Ok(text), Err)).map(clean_text).map_err(|at| {
+        let text = String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}");
+        let at = text.floor_char_boundary(at);
         let span = Span::new(name.to_string(), &text, at..at + char::REPLACEMENT_CHARACTER.len_utf8());
         Diagnostic::error(codes::ENCODING, format!("{name} is not UTF-8 text")).at(span)
     })

@@ -82,6 +82,12 @@ impl Role {
             None if api_version.split('/').next().is_some_and(|group| group.ends_with(".nyl")) => Self::Misspelt,
             // Overlooking one of these two would quietly take applications out of the tree.
             None if ["Release", "ApplicationGroup"].contains(&kind) && is_a_slip(KUBERNETES_GITOPS) => Self::Misspelt,
+            // These would be written to the tree in place of what they yield.
+            None if ["HelmChart", "RemoteManifest"].contains(&kind)
+                && strsim::osa_distance(api_version, KUBERNETES) <= 2 =>
+            {
+                Self::Misspelt
+            }
             None => Self::Foreign,
         }
     }

@@ -19,6 +19,9 @@ use crate::diagnostic::Span;
 use crate::query::{Outcome, gather};
 use crate::{Diagnostic, codes};
 
+/// What text copied from a web page has in place of some spaces.
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 /// A file, or one document of it, with what templating made of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Text {
@@ -79,8 +82,22 @@ impl Text {
             Ok(nyl_yaml::Document { value, piece, .. }) => {
                 Ok(Document { value, number, text: self.clone(), range: piece.offset..piece.offset + piece.text.len() })
             }
-            Err(error) => Err(yaml_problem(error, |range| self.span(range)).into()),
+            Err(error) => Err(self.explain(error).into()),
         }))
+    }
+
+    fn explain(&self, error: nyl_yaml::Error) -> Diagnostic {
+        // A no-break space looks like a space, and the parser may trip only on the line after it.
+        let text = self.content();
+        let at = text.floor_char_boundary(error.at.start);
+        let start = text[..at].rmatch_indices('\n').nth(1).map_or(0, |(start, _)| start);
+        let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
+        let found = text[start..end].find(NO_BREAK_SPACE).filter(|_| matches!(error.problem, Problem::Syntax(_)));
+        let problem = yaml_problem(error, |range| self.span(range));
+        match found.map(|offset| start + offset) {
+            Some(at) => problem.label(self.span(at..at + NO_BREAK_SPACE.len_utf8()), "this is a no-break space"),
+            None => problem,
+        }
     }
 }
 

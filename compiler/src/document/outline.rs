@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use nyl_yaml::{Piece, Step, Value};
 
-use super::{Text, decode, locate, steps, text_at};
+use super::{NO_BREAK_SPACE, Text, decode, locate, steps, text_at};
 use crate::control::Role;
 use crate::diagnostic::Span;
 use crate::place::Place;
@@ -131,8 +131,9 @@ fn outline(masked: &str) -> Value {
         return outline;
     }
     // Damage in one top-level field must not hide another, so each is read on its own.
+    let spaced = masked.replace(NO_BREAK_SPACE, " ");
     let written = |key: &'static str| {
-        let lines = masked
+        let lines = spaced
             .lines()
             .map(|line| line.trim_start_matches(['\t', ' ', '-', '"']))
             .filter(move |line| line.starts_with(key));

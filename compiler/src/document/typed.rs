@@ -12,7 +12,8 @@ use crate::{Diagnostic, codes};
 
 const MAX_PROBLEMS: usize = 20;
 
-/// A field that is written with nothing after it counts as absent. Every unknown field is reported, not just the first.
+/// A section or list with nothing in it counts as absent. A scalar does not: a selector's label or an `enabled` that a
+/// template left empty must not become its default. Every unknown field is reported, not just the first.
 pub fn decode<T: DeserializeOwned>(value: &Value, span: impl Fn(&[Step]) -> Span) -> Outcome<T> {
     let (mut value, mut problems) = (Cow::Borrowed(value), Vec::new());
     loop {
@@ -25,7 +26,8 @@ pub fn decode<T: DeserializeOwned>(value: &Value, span: impl Fn(&[Step]) -> Span
         let message = error.inner().to_string();
         let unknown = message.starts_with("unknown field");
         let removed = remove(value.to_mut(), &path);
-        if removed == Some(Value::Null) && !unknown {
+        let wants_collection = ["expected a map", "expected a sequence", "expected struct"];
+        if removed == Some(Value::Null) && wants_collection.iter().any(|words| message.contains(words)) {
             continue;
         }
         // A field that is missing beside an unknown one is most likely that one, misspelt.

@@ -4,8 +4,8 @@ use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::value::{Kwargs, Rest, StringInput, ValueKind};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters};
 use nyl_cache::Sha256;
 
 use crate::settings::Undefined;
@@ -30,7 +30,7 @@ fn build(undefined: UndefinedBehavior) -> Environment<'static> {
     language.set_auto_escape_callback(|_| AutoEscape::None);
     language.set_formatter(move |out, _, value| match value.kind() {
         ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
-        ValueKind::None | ValueKind::Seq | ValueKind::Map => {
+        ValueKind::None | ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => {
             if undefined != UndefinedBehavior::Lenient {
                 require_defined(value, 0)?;
             }
@@ -44,6 +44,19 @@ fn build(undefined: UndefinedBehavior) -> Environment<'static> {
     language.add_filter("tojson", tojson);
     language.add_filter("toyaml", toyaml);
     language.add_filter("required", required);
+    if undefined != UndefinedBehavior::Lenient {
+        // These turn what they are given into text, an undefined value among it too.
+        language.add_filter("string", |state: &State<'_, '_>, value: &Value| {
+            require_defined(value, 0).and_then(|()| filters::string(state, value))
+        });
+        language.add_filter("join", |state: &State<'_, '_>, items: &Value, joiner: Option<StringInput<'_>>| {
+            require_defined(items, 0).and_then(|()| filters::join(state, items, joiner))
+        });
+        language.add_filter("format", |state: &State<'_, '_>, format: &Value, values: Rest<Value>| {
+            values.iter().try_for_each(|value| require_defined(value, 0))?;
+            filters::format(state, format, values)
+        });
+    }
     language
 }
 
@@ -51,7 +64,7 @@ fn build(undefined: UndefinedBehavior) -> Environment<'static> {
 fn print_nested(out: &mut impl Write, value: &Value) -> fmt::Result {
     let (open, close) = match value.kind() {
         ValueKind::None => return out.write_str("null"),
-        ValueKind::Seq => ('[', ']'),
+        ValueKind::Seq | ValueKind::Iterable => ('[', ']'),
         ValueKind::Map => ('{', '}'),
         _ => return write!(out, "{value:?}"),
     };
@@ -71,7 +84,9 @@ fn require_defined(value: &Value, depth: usize) -> Result<(), Error> {
     match value.kind() {
         _ if depth > nyl_yaml::MAX_DEPTH => Err(failure("the value nests past the limit of 200 levels")),
         ValueKind::Undefined => Err(ErrorKind::UndefinedError.into()),
-        ValueKind::Seq => value.try_iter()?.try_for_each(|item| require_defined(&item, depth + 1)),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.try_for_each(|item| require_defined(&item, depth + 1))
+        }
         ValueKind::Map => value.try_iter()?.try_for_each(|key| require_defined(&value.get_item(&key)?, depth + 1)),
         _ => Ok(()),
     }

@@ -27,6 +27,9 @@ fn a_release_that_cannot_be_read_is_never_skipped() {
         (WEB, "apiVersion: k8s", "spec: [\napiVersion: k8s", "YAML-SYNTAX", &[]),
         (WEB, "apiVersion: k8s", "<<<<<<< ours\napiVersion: k8s", "YAML-SYNTAX", &[]),
         (WEB, "apiVersion: k8s", "{% if %}\napiVersion: k8s", "TEMPLATE", &["apps/web.yaml:1"]),
+        (WEB, "apiVersion: k8s", "apiVersion:\u{a0}k8s", "YAML-SYNTAX", &["no-break space"]),
+        (GITOPS, "apiVersion: k8s", "apiVersion:\u{a0}k8s", "YAML-SYNTAX", &["no-break space"]),
+        (WEB, "v1\nkind: ConfigMap", "k8s.nly/v1\nkind: HelmChart", "KIND-UNKNOWN", &["k8s.nyl/v1"]),
         (WEB, "kind: Release", "kind: Relase", "KIND-UNKNOWN", &["did you mean `Release`?"]),
         (WEB, "kind: Release", "kind: '{{ values.kind }}'", "NOT-LITERAL", &[]),
         (WEB, "kind: Release\n", "", "KIND-UNKNOWN", &["no `kind`"]),
@@ -48,7 +51,8 @@ fn a_release_that_cannot_be_read_is_never_skipped() {
     ]);
     for file in [WEB, GITOPS] {
         let utf16 = |text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for encode in [utf16, |text: String| [b"# caf\xe9\n", text.as_bytes()].concat()] {
+        let unmarked = |text: String| text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for encode in [utf16, unmarked, |text: String| [b"# caf\xe9\n", text.as_bytes()].concat()] {
             let sandbox = Sandbox::new();
             sandbox.write(file, encode(sandbox.read(file))).render(&[]).fails("NYL-ENCODING").says(file);
         }
@@ -68,6 +72,15 @@ fn a_mistake_in_a_control_resource_names_its_field() {
         (GITOPS, "name: apps", "name: '{{ values.color }}'", "NOT-LITERAL", &["gitops.yaml:21"]),
         (GITOPS, "path: apps", "path: app", "SOURCE-FOLDER", &["gitops.yaml:25"]),
         (GITOPS, "{server:", "{name: a, server:", "FIELD-INVALID", &["exactly one"]),
+        (
+            GITOPS,
+            "  values:",
+            "  applicationGroupSelector: {matchLabels: {a: }}\n  values:",
+            "FIELD-INVALID",
+            &["null"],
+        ),
+        (GITOPS, SOURCE, &group("enabled: {{ none }}"), "FIELD-INVALID", &["gitops.yaml:26"]),
+        (GITOPS, SOURCE, &group("applicationDeletionPolicy:"), "FIELD-INVALID", &["gitops.yaml:26"]),
         (GITOPS, SOURCE, &group("projectRef: absent"), "REFERENCE-UNKNOWN", &["gitops.yaml:26"]),
         (GITOPS, SOURCE, &group("applicationDeletionPolicy: orphan"), "FIELD-INVALID", &["did you mean `Orphan`?"]),
         (GITOPS, SOURCE, &group("labels: {a: '{{ release.metadata.name }}'}"), "TEMPLATE-UNDEFINED", &[]),

@@ -28,6 +28,8 @@ fn templates_see_merged_values_and_have_the_added_filters() {
         ("{{ 'é' | b64encode }}{{ 'YQ==' | b64decode }}", json!("w6k=a")),
         ("{{ ('a' | sha256)[:6] }}", json!("ca9781")),
         ("{{ values.absent | default(values.color | required) }}{% if values.absent %}!{% endif %}", json!("red")),
+        ("{{ '%s-%s' | format(([1] + ['a']) | join('.'), 2 | string) }}{{ 'ab' | join('/') }}", json!("1.a-2a/b")),
+        ("{{ [values.a.c] + values.a.d }}", json!([null, true, null])),
         ("{{ cluster.spec.live is defined }}", json!(false)),
         ("{{ target.spec.clusterRef.name }}/{{ target.spec.publication.pathPrefix }}", json!("dev/dev")),
     ] {
@@ -44,6 +46,12 @@ fn an_undefined_value_never_reaches_a_tree_unless_the_project_is_lenient() {
         "'a' ~ values.absent",
         "[values.absent]",
         "values.absent | tojson",
+        "values.absent | join",
+        "[values.absent, 'a'] | join(',')",
+        "([values.absent] + ['a']) | join(',')",
+        "[values.absent] + ['a']",
+        "[values.absent] | string",
+        "'%s' | format(values.absent)",
         "absent",
     ] {
         sandbox.write("apps/web.yaml", release("web", &config_map("c", &format!("a: \"{{{{ {read} }}}}\""))));
@@ -122,6 +130,13 @@ fn a_file_gives_the_same_objects_however_it_was_saved() {
             .for_each(|path| _ = sandbox.write(path, save(sandbox.read(path))));
         assert_eq!(without_index(&sandbox), expected);
     }
+    // TOML has no such line end, and YAML does.
+    let sandbox = Sandbox::new();
+    sandbox.append("apps/web.yaml", block);
+    for path in ["apps/web.yaml", "gitops.yaml"] {
+        sandbox.write(path, format!("# A note.\n{}", sandbox.read(path)).replace('\n', "\r"));
+    }
+    assert_eq!(without_index(&sandbox), expected);
 }
 
 #[test]
