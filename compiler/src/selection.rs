@@ -140,7 +140,7 @@ fn is_chart_file(name: &str) -> bool {
 impl<'db> Cx<'db> {
     pub(crate) fn select(&mut self, folder: Place, rule: Rule) -> Seen<&'db [Selected]> {
         let selection = Arc::new(Selection { folder, rule });
-        self.note(Fact::Selection(selection.clone()));
+        self.note(selection.folder.source.clone().map_or_else(|| Fact::Selection(selection.clone()), Fact::Source));
         select(self.db, selection, ()).as_ref().map(Option::as_deref).map_err(Clone::clone)
     }
 }

@@ -211,7 +211,7 @@ pub(crate) fn check_search_paths(db: &dyn Db) -> Diagnostics {
 
 impl<'db> Cx<'db> {
     pub(crate) fn settings(&mut self, home: &Place) -> Outcome<&'db Settings> {
-        self.note(Fact::Settings(home.clone()));
+        self.note(home.source.clone().map_or_else(|| Fact::Settings(home.clone()), Fact::Source));
         read(self.db, home.clone(), ()).as_ref().map_err(Clone::clone)
     }
 }
