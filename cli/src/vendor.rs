@@ -33,7 +33,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Status {
     let purpose = if arguments.check { Purpose::CheckVendor } else { Purpose::UpdateVendor };
-    let mut renderer = render::open(Project::find(&arguments.path)?, Setup { purpose, ..arguments.rendering.setup() })?;
+    let project = vendor::without_ignored_dependencies(Project::find(&arguments.path)?);
+    let mut renderer = render::open(project, Setup { purpose, ..arguments.rendering.setup() })?;
     let targets = if arguments.targets.is_empty() { Targets::All } else { Targets::Named(arguments.targets.clone()) };
     let report = match arguments.check {
         true => vendor::check(&mut renderer, &targets)?,

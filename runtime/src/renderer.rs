@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError};
 use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Options, Outcome, RenderedTree, codes};
 
 use crate::cache::{Cache, CacheMode, cache_root, local_folder};
+use crate::git::{Oid, Repository};
 use crate::output::{self, Permission, Written};
 use crate::project::{Project, without_links};
 use crate::publication::{Branches, Freshness};
@@ -54,11 +55,20 @@ impl Renderer {
         Self::on(project, setup, branches)
     }
 
-    /// A renderer for another state of this project. It sees the same publication heads, and its work counts as ours.
-    pub fn beside(&self, project: Project) -> Outcome<Self> {
+    /// A renderer for a commit of this project. It sees the same publication heads, and its work counts as ours.
+    pub(crate) fn at_commit(&self, repository: &Repository, commit: Oid) -> Outcome<Self> {
+        let project = self.project().at_commit_reaching(repository, commit, self.setup.offline);
         let world = self.world.clone();
         let observer: Observer = Arc::new(move |event| world.observe(event));
         Self::on(project, Setup { observer: Some(observer), ..self.setup.clone() }, self.world.branches.clone())
+    }
+
+    /// A renderer that shares this one's sources and cache, and compiles with other options.
+    pub(crate) fn with_options(&self, change: impl FnOnce(&mut Options)) -> Self {
+        let mut setup = self.setup.clone();
+        change(&mut setup.options);
+        let compiler = Compiler::new(self.world.clone(), setup.options.clone());
+        Self { world: self.world.clone(), compiler, setup, warnings: Vec::new() }
     }
 
     fn on(project: Project, setup: Setup, branches: Arc<Branches>) -> Outcome<Self> {

@@ -90,7 +90,7 @@ impl World for Surroundings {
     }
 
     fn secrets(&self) -> Result<Arc<Value>, Diagnostic> {
-        crate::secrets::read(&self.project.root).map(Arc::new)
+        crate::secrets::read(&self.project).map(Arc::new)
     }
 
     fn source(&self, request: &SourceRequest) -> Result<Digest, Diagnostic> {

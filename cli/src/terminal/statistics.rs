@@ -44,7 +44,7 @@ fn source_rows(statistics: &sources::Statistics) -> Vec<Row> {
         ("Git repositories", Subject::GitRepositories, "cloned"),
         ("Git worktrees", Subject::GitWorktrees, "created"),
     ];
-    let counted = subjects.map(|(label, subject, fetched)| {
+    let rows = subjects.into_iter().flat_map(|(label, subject, fetched)| {
         let count = |operation| statistics.counts.get(&(subject, operation)).copied().unwrap_or(0);
         let refs = count(Operation::RefRefreshed);
         let counts = [
@@ -54,13 +54,14 @@ fn source_rows(statistics: &sources::Statistics) -> Vec<Row> {
             (count(Operation::Vendored), "vendored", GOOD),
             (refs, if refs == 1 { "ref refreshed" } else { "refs refreshed" }, BUSY),
         ];
-        (label, parts(counts))
+        let moving = statistics.moving.iter().filter(move |moving| Subject::of(&moving.request) == subject);
+        let reasons = moving.map(|sources::Moving { request, reason, resolved, remembered }| {
+            let when = if *remembered { ", as last resolved" } else { "" };
+            ("Not stable", vec![format!("{request} → {resolved} ({reason}{when})")])
+        });
+        std::iter::once((label, parts(counts))).chain(reasons)
     });
-    let moving = statistics.moving.iter().map(|sources::Moving { request, reason, resolved, remembered }| {
-        let when = if *remembered { ", as last resolved" } else { "" };
-        ("Not stable", vec![format!("{request} → {resolved} ({reason}{when})")])
-    });
-    counted.into_iter().chain(moving).collect()
+    rows.collect()
 }
 
 fn work(work: Work, computed: &str) -> Vec<String> {

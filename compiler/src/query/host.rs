@@ -26,6 +26,8 @@ pub struct Options {
     pub verify_packs: bool,
     /// The target that a unit publishes, with what it reads from other units.
     pub unit_target: Option<UnitTarget>,
+    /// An input that is bound to a unit gets a made-up value. Such a tree only tells which sources are read.
+    pub stand_ins: bool,
 }
 
 /// How generators are expanded.

@@ -12,7 +12,7 @@ use crate::control::{DeploymentTarget, GitRepository, Reference};
 use crate::diagnostic::suggestion;
 use crate::document::{Commit, Declaration, RelativePath, Text, decode, steps, steps_to};
 use crate::place::Place;
-use crate::query::{Cx, Db, Fact, Outcome, Scope, Watched, gather, observe};
+use crate::query::{Cx, Db, Fact, Outcome, Scope, Watched, gather, observe, options};
 use crate::selection::Rule;
 use crate::source::SourceRequest;
 use crate::world::{Bytes, Seen};
@@ -42,6 +42,18 @@ pub enum InputType {
 }
 
 impl Input {
+    /// A value that it would accept.
+    fn stand_in(&self) -> Value {
+        let given = self.default.as_ref().or(self.choices.iter().flatten().next());
+        given.cloned().unwrap_or_else(|| match self.kind {
+            InputType::String => "stand-in".into(),
+            InputType::Integer | InputType::Number => 1.into(),
+            InputType::Boolean => true.into(),
+            InputType::Object => Map::new().into(),
+            InputType::Array => Value::Array(Vec::new()),
+        })
+    }
+
     fn accept(&self, value: &Value) -> Result<(), String> {
         let (fits, wanted) = match self.kind {
             InputType::String => (value.is_string(), "a string"),
@@ -148,13 +160,23 @@ pub struct FromUnit {
     pub artifact: Option<String>,
     #[serde(default)]
     pub pointer: String,
+    /// Part of the binding, so that what is stored of a render with stand-ins never serves a real one.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    has_stand_in: bool,
 }
 
 #[salsa::tracked]
 pub(crate) fn bindings(db: &dyn Db, scope: Scope, key: Arc<str>) -> Outcome<BTreeMap<String, Binding>> {
     let Some(target) = scope.target.clone() else { return Ok(BTreeMap::new()) };
     let mut target = Cx::new(db, scope).control::<DeploymentTarget>(&target)?;
-    Ok(target.spec.release_inputs.remove(&*key).unwrap_or_default())
+    let mut bindings = target.spec.release_inputs.remove(&*key).unwrap_or_default();
+    for binding in bindings.values_mut() {
+        if let Binding::FromUnit(from) = binding {
+            from.has_stand_in = options(db).stand_ins;
+        }
+    }
+    Ok(bindings)
 }
 
 #[salsa::tracked]
@@ -203,7 +225,7 @@ impl Cx<'_> {
         let bindings = bindings(self.db, self.scope.clone(), key.clone()).as_ref().map_err(Clone::clone)?;
         for (name, input) in inputs {
             let problem = |rule: &str| Diagnostic::error(codes::INPUT, format!("the input `{name}` of {key} {rule}"));
-            let bound = bindings.get(name).map_or(Ok(None), |binding| self.bound(binding, &mut resolved.files));
+            let bound = bindings.get(name).map_or(Ok(None), |binding| self.bound(binding, input, &mut resolved.files));
             let found = match bound.map(|value| value.or_else(|| input.default.clone())) {
                 Ok(Some(value)) => match input.accept(&value) {
                     Ok(()) => {
@@ -246,7 +268,7 @@ impl Cx<'_> {
     }
 
     /// `None` leaves it to the default.
-    fn bound(&mut self, binding: &Binding, read: &mut Vec<(Place, Sha256)>) -> Outcome<Option<Value>> {
+    fn bound(&mut self, binding: &Binding, input: &Input, read: &mut Vec<(Place, Sha256)>) -> Outcome<Option<Value>> {
         let refuse = |message: String| Err(Diagnostic::error(codes::INPUT, message).into());
         match binding {
             Binding::Value(value) => Ok(Some(value.clone())),
@@ -270,6 +292,7 @@ impl Cx<'_> {
                 let Some(bytes) = published_file(self.db, self.scope.clone(), path).clone()? else { return Ok(None) };
                 pick(&Text::new(&name, files::decode(&name, &bytes)?), pointer).map(Some)
             }
+            Binding::FromUnit(from) if from.has_stand_in => Ok(Some(input.stand_in())),
             Binding::FromUnit(from) => {
                 refuse(format!("the unit `{}` can be read only when an environment publishes this target", from.unit))
             }

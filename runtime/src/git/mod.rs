@@ -82,6 +82,16 @@ impl Repository {
         self
     }
 
+    /// As [`Self::with_access_of`], for a repository that may be a stranger's. A header that names no URL was meant for
+    /// the clone's own server, and goes to no other.
+    pub fn with_access_to(self, url: &str, checkout: &Self) -> Self {
+        let server = |url: &str| reqwest::Url::parse(url).ok().map(|url| url.origin());
+        let is_home = checkout.remote_url("origin").is_some_and(|origin| server(&origin) == server(url));
+        let mut repository = self.with_access_of(checkout);
+        repository.settings.retain(|(key, _)| is_home || key != "http.extraheader");
+        repository
+    }
+
     /// The folder that holds the objects and branches, also from a linked worktree.
     pub fn git_dir(&self) -> std::path::PathBuf {
         self.gix().common_dir().into()
@@ -113,6 +123,14 @@ pub fn local_path(url: &str) -> Option<&Path> {
         Some(path) => Some(Path::new(path)),
         // As for Git, a colon before the first slash makes it a host.
         None => (!url.split('/').next().unwrap_or(url).contains(':')).then(|| Path::new(url)),
+    }
+}
+
+/// A URL that works from any folder: a relative path starts at `root`.
+pub fn located(root: &Path, url: &str) -> String {
+    match local_path(url).filter(|path| path.is_relative()) {
+        Some(path) => root.join(path).components().collect::<std::path::PathBuf>().display().to_string(),
+        None => url.into(),
     }
 }
 

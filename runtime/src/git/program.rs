@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::process::{Command, Stdio};
+use std::os::unix::fs::FileExt;
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -30,10 +31,20 @@ const REPOSITORY_VARIABLES: [&str; 9] = [
 impl Repository {
     /// Runs `git` here and returns its stdout. `action` completes "cannot …".
     pub(super) fn run(&self, action: &str, arguments: &[&str]) -> Result<String> {
+        self.run_with_input(action, arguments, &[])
+    }
+
+    /// Has Git LFS put the object behind a pointer into this checkout's store, as it does for `git checkout`.
+    pub fn fetch_lfs_object(&self, path: &str, pointer: &[u8]) -> Result<()> {
+        let root = self.work_dir().unwrap_or(self.shared.git_dir()).to_string_lossy();
+        self.run_with_input(&format!("fetch {path}"), &["-C", &root, "lfs", "smudge", "--", path], pointer).map(drop)
+    }
+
+    fn run_with_input(&self, action: &str, arguments: &[&str], input: &[u8]) -> Result<String> {
         tracing::debug!("git {}", without_credentials(&arguments.join(" ")));
         let problem =
             |text: String| Diagnostic::error(codes::GIT, without_credentials(&format!("cannot {action}{text}")));
-        match finish(self.command(arguments)) {
+        match finish(self.command(arguments), input) {
             Ok(Ok(stdout)) => Ok(stdout),
             Ok(Err(stderr)) => {
                 let lines = stderr.lines().map(str::trim_end).filter(|line| !line.is_empty());
@@ -69,10 +80,11 @@ impl Repository {
 }
 
 /// The stdout of a success or the stderr of a failure.
-fn finish(mut git: Command) -> io::Result<std::result::Result<String, String>> {
+fn finish(mut git: Command, input: &[u8]) -> io::Result<std::result::Result<String, String>> {
     // Files, because an SSH master or a credential daemon would keep a pipe open.
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    git.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+    stdin.write_all_at(input, 0)?;
+    git.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     // Without a terminal SSH cannot prompt, and Ctrl-C cannot cut a push short and leave its ref locks behind.
     let mut child = CommandWrap::from(git).wrap(ProcessSession).spawn()?;
     let group = i32::try_from(child.id()).ok().and_then(Pid::from_raw);

@@ -20,8 +20,7 @@ pub(super) struct CommitFiles {
 }
 
 impl CommitFiles {
-    pub(super) fn new(repository: &Repository, checkout: Option<&Repository>, commit: Oid, project: &str) -> Self {
-        let smudge = Smudge::new(repository.clone(), checkout.unwrap_or(repository).clone(), commit);
+    pub(super) fn new(repository: &Repository, commit: Oid, project: &str, smudge: Smudge) -> Self {
         Self { repository: repository.clone(), commit, project: Place::local(project), smudge }
     }
 

@@ -72,8 +72,14 @@ impl Project {
 
     /// This project as a commit of `repository` has it, read without a checkout.
     pub fn at_commit(&self, repository: &Repository, commit: Oid) -> Self {
-        let folder = self.folder_in_repository();
-        let files = Arc::new(commit::CommitFiles::new(repository, self.repository.as_ref(), commit, &folder));
+        self.at_commit_reaching(repository, commit, false)
+    }
+
+    /// When `offline`, Git LFS downloads nothing for it.
+    pub(crate) fn at_commit_reaching(&self, repository: &Repository, commit: Oid, offline: bool) -> Self {
+        let checkout = self.repository.as_ref().unwrap_or(repository).clone();
+        let smudge = smudge::Smudge::new(repository.clone(), checkout, commit, offline);
+        let files = Arc::new(commit::CommitFiles::new(repository, commit, &self.folder_in_repository(), smudge));
         Self { commit: Some(commit), files, ..self.clone() }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Smudge {
     /// Its configuration and its LFS store apply, also to a commit that was fetched into another repository.
     checkout: Repository,
     commit: Oid,
+    /// An object that the LFS store lacks is not downloaded.
+    offline: bool,
     rules: Mutex<Option<Rules>>,
 }
 
@@ -31,8 +33,8 @@ struct Rules {
 }
 
 impl Smudge {
-    pub(super) fn new(repository: Repository, checkout: Repository, commit: Oid) -> Self {
-        Self { repository, checkout, commit, rules: Mutex::default() }
+    pub(super) fn new(repository: Repository, checkout: Repository, commit: Oid, offline: bool) -> Self {
+        Self { repository, checkout, commit, offline, rules: Mutex::default() }
     }
 
     /// `path` is from the root of the repository.
@@ -47,7 +49,7 @@ impl Smudge {
         let (repository, checkout) = (self.repository.gix(), self.checkout.gix());
         let index = repository.index_from_tree(&repository.find_commit(self.commit)?.tree_id()?)?;
         let mut options = gix::filter::Pipeline::options(&checkout)?;
-        // Its program would use the network, and need not be installed.
+        // Its program need not be installed, and is started only for an object that the store lacks.
         options.drivers.retain(|driver| driver.name != "lfs");
         Ok(Rules {
             attributes: checkout.attributes_only(&index, Source::IdMapping)?.detach(),
@@ -85,31 +87,35 @@ impl Smudge {
     }
 
     fn resolve(&self, path: &str, pointer: Vec<u8>, limit: u64) -> Result<Vec<u8>, Diagnostic> {
+        // A shallow clone needs the commit before Git LFS can look into it.
+        let fetch = format!("run `git fetch origin {0} && git lfs fetch origin {0}`", self.commit);
         let problem = |what: &str| {
-            Diagnostic::error(codes::LFS_OBJECT, format!("{path} is kept in Git LFS, and {what}"))
-                .fix(format!("run `git lfs fetch origin {}`", self.commit))
+            Diagnostic::error(codes::LFS_OBJECT, format!("{path} is kept in Git LFS, and {what}")).fix(&fetch)
         };
         let text = String::from_utf8_lossy(&pointer);
         let digest = text.lines().find_map(|line| line.strip_prefix("oid sha256:"));
         let digest = digest.filter(|hex| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let digest = digest.ok_or_else(|| problem("its pointer cannot be read"))?;
         let stored = self.store().join(&digest[..2]).join(&digest[2..4]).join(digest);
-        let Ok(file) = stored.metadata() else {
-            // A clone that has left this pointer as it is would do so in any checkout.
-            let own = self.checkout.work_dir().map(|root| root.join(path));
-            let own = own.filter(|own| own.metadata().is_ok_and(|file| file.len() == pointer.len() as u64));
-            let is_left = own.and_then(|own| std::fs::read(own).ok()).is_some_and(|own| own == pointer);
-            return if is_left { Ok(pointer) } else { Err(problem("this clone has not fetched it")) };
-        };
-        require_within(limit, path, file.len())?;
+        let mut absent = problem("this clone has not fetched it");
+        if !stored.exists() && self.is_left_as(path, &pointer) {
+            return Ok(pointer);
+        } else if !stored.exists() && !self.offline {
+            let failure = self.checkout.fetch_lfs_object(path, &pointer).err();
+            absent.notes = failure.map(|failure| failure.notes).unwrap_or_default();
+        }
+        require_within(limit, path, stored.metadata().map_err(|_| absent)?.len())?;
         let bytes = std::fs::read(&stored).ok().filter(|bytes| Sha256::of(bytes).to_string() == digest);
         bytes.ok_or_else(|| {
-            problem("this clone's copy is damaged").fix(format!(
-                "delete {}, and run `git lfs fetch origin {}`",
-                stored.display(),
-                self.commit
-            ))
+            problem("this clone's copy is damaged").fix(format!("delete {}, and {fetch}", stored.display()))
         })
+    }
+
+    /// A clone that has left this pointer as it is would do so in any checkout.
+    fn is_left_as(&self, path: &str, pointer: &[u8]) -> bool {
+        let own = self.checkout.work_dir().map(|root| root.join(path));
+        let own = own.filter(|own| own.metadata().is_ok_and(|file| file.len() == pointer.len() as u64));
+        own.and_then(|own| std::fs::read(own).ok()).is_some_and(|own| own == pointer)
     }
 
     fn store(&self) -> PathBuf {

@@ -17,7 +17,8 @@ use super::Prefix;
 use crate::Project;
 use crate::cache::{CacheMode, MIRRORS, cache_root, ignore};
 use crate::git::{self, Depth, Mode, Oid, Repository};
-use crate::project::{io_problem, require_within};
+use crate::process::private_folder;
+use crate::project::require_within;
 use crate::sources::{Operation, Subject, Tally};
 
 /// Which head a run may read.
@@ -148,10 +149,7 @@ impl Branches {
     }
 
     pub fn branch(&self, published: &Published) -> Result<Branch, Diagnostic> {
-        let absolute = |url: &str| match git::local_path(url) {
-            Some(path) if path.is_relative() => self.root.join(path).iter().collect::<PathBuf>().display().to_string(),
-            _ => url.to_owned(),
-        };
+        let absolute = |url: &str| git::located(&self.root, url);
         let (repository, name) = (&published.repository, published.branch());
         let branch = Branch {
             read_url: absolute(&repository.repo_url),
@@ -292,9 +290,7 @@ impl Branches {
     }
 
     fn temporary(&self) -> Result<&Path, Diagnostic> {
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let create = || tempfile::Builder::new().prefix("nyl-publication-").permissions(private).tempdir();
-        let created = self.temporary.get_or_init(|| create().map_err(io_problem("create", "a temporary folder")));
+        let created = self.temporary.get_or_init(|| private_folder("nyl-publication-"));
         created.as_ref().map(TempDir::path).map_err(Clone::clone)
     }
 }

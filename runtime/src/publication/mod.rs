@@ -11,6 +11,7 @@ mod push;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod unseen;
 
 pub use branches::{Branch, Branches, Freshness, Head};
 pub use draft::{Draft, Permission};

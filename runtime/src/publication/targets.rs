@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use gix::index::entry::Flags;
 use nyl_compiler::diagnostic::distinct;
 use nyl_compiler::query::{Watched, gather};
 use nyl_compiler::tree::{IndexOwner, SourceState, Tree};
 use nyl_compiler::validation::Report;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
-use super::{Branch, Description, Draft, Head, Permission, Publication};
+use super::{Branch, Description, Draft, Head, Permission, Publication, unseen};
+use crate::Renderer;
 use crate::git::Oid;
-use crate::{Project, Renderer};
 
 /// How many differing files a refusal lists.
 const LISTED: usize = 20;
@@ -104,14 +103,15 @@ impl Renderer {
         let (mut source, rendered) = std::thread::scope(|scope| {
             // Fetching and verifying need nothing from the render. Their errors are kept for whoever asks next.
             scope.spawn(|| branches.head(branch).map(|head| prefixes.iter().for_each(|path| _ = head.prefix(path))));
-            let mut source = project.source_state(&written)?;
+            let source = project.source_state(&written)?;
             require_provenance(&source, request.dirt)?;
-            source.dirty |= has_unwatched_files(project);
             Ok::<_, Diagnostic>((source, self.compiler.trees(names)))
         })?;
         let (mut trees, mut warnings) = rendered?;
+        let unseen = unseen::reasons(self, &trees);
+        source.dirty |= !unseen.is_empty();
         if source.dirty && request.dirt != Dirt::Publish {
-            (trees, source.dirty) = (self.committed(&source, names, &trees)?, false);
+            (trees, source.dirty) = (self.committed(&source, names, &trees, &unseen)?, false);
         } else if source.dirty {
             warnings.push(
                 Diagnostic::warning(codes::SOURCE_DIRTY, "publishing a render that no commit may reproduce")
@@ -130,17 +130,22 @@ impl Renderer {
     }
 
     /// The trees of the checkout's commit, if the changes in the checkout make no difference to them.
-    fn committed(&self, source: &SourceState, names: &[String], local: &[RenderedTree]) -> Outcome<Vec<RenderedTree>> {
+    fn committed(
+        &self,
+        source: &SourceState,
+        names: &[String],
+        local: &[RenderedTree],
+        unseen: &[String],
+    ) -> Outcome<Vec<RenderedTree>> {
         let (Some(repository), Some(commit)) = (&self.project().repository, commit_of(source)) else {
             return Err(Diagnostic::error(codes::SOURCE_DIRTY, "the project's repository has no commit yet").into());
         };
         let refusal = |what: &str| {
             let problem =
                 Diagnostic::error(codes::SOURCE_DIRTY, format!("the checkout renders {what} otherwise than HEAD does"));
-            let hidden = "Git does not watch some files here: see `git sparse-checkout list` and `git ls-files -v`";
-            has_unwatched_files(self.project()).then_some(hidden).into_iter().fold(problem, Diagnostic::note)
+            unseen.iter().fold(problem, Diagnostic::note)
         };
-        let mut other = self.beside(self.project().at_commit(repository, commit))?;
+        let mut other = self.at_commit(repository, commit)?;
         let (trees, _) = other.attempt(|other| other.compiler.trees(names)).map_err(|problems| {
             let causes = problems.iter().filter(|problem| problem.is_error()).take(LISTED);
             causes
@@ -176,15 +181,6 @@ fn validated(renderer: &Renderer, trees: &[RenderedTree]) -> Outcome<Diagnostics
 
 fn commit_of(source: &SourceState) -> Option<Oid> {
     source.commit.as_ref()?.parse().ok()
-}
-
-/// Git calls a sparse checkout clean, and one whose edits it was told to assume away. A Release that is only missing
-/// from the checkout must not leave the branch.
-fn has_unwatched_files(project: &Project) -> bool {
-    let index =
-        project.repository.as_ref().filter(|_| project.commit.is_none()).and_then(|own| own.gix().try_index().ok()?);
-    let is_unwatched = |entry: &gix::index::Entry| entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID);
-    index.is_some_and(|index| index.entries().iter().any(is_unwatched))
 }
 
 fn require_provenance(source: &SourceState, dirt: Dirt) -> Result<(), Diagnostic> {

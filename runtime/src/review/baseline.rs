@@ -79,7 +79,7 @@ pub(super) fn read(
 }
 
 fn render(renderer: &Renderer, repository: &Repository, commit: Oid, target: &str) -> Outcome<Side> {
-    let mut other = renderer.beside(renderer.project().at_commit(repository, commit))?;
+    let mut other = renderer.at_commit(repository, commit)?;
     other.attempt(|other| {
         if other.compiler.targets()?.iter().all(|known| *known.control.name != *target) {
             return Ok(Side::default());

@@ -5,11 +5,14 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use nyl_compiler::diagnostic::Span;
+use nyl_compiler::place::Place;
 use nyl_compiler::{Diagnostic, codes};
 use nyl_yaml::{Dialect, Map, Problem, Value};
 use serde::Deserialize;
 
-use crate::git::Repository;
+use crate::Project;
+use crate::process::private_folder;
+use crate::project::io_problem;
 
 pub const FILE: &str = "nyl-secrets.yaml";
 /// The exit statuses of `sops` that have a known cause.
@@ -25,14 +28,17 @@ enum Provider {
 }
 
 /// The mapping that templates see as `secrets`. It is empty in a project without the file.
-pub fn read(project_root: &Path) -> Result<Value, Diagnostic> {
-    let (path, secrets) = match provider(project_root)? {
+pub fn read(project: &Project) -> Result<Value, Diagnostic> {
+    let (path, secrets) = match provider(bytes(project, FILE)?)? {
         Provider::Null {} => return Ok(Map::new().into()),
-        Provider::Sops { path } => decrypt(project_root, &path).map(|secrets| (path, secrets))?,
+        Provider::Sops { path } => decrypt(project, &path).map(|secrets| (path, secrets))?,
         Provider::File { path } => {
-            let text = text(&project_root.join(&path), &path)?.ok_or_else(|| absent(&path))?;
-            require_ignored(project_root, &path)?;
-            document(&text, &path).map(|secrets| (path, secrets))?
+            let bytes = on_disk(&project.root, &path)?.ok_or_else(|| absent(&path))?;
+            if let Some(state) = visibility(project, &path)? {
+                let message = format!("{path} holds plain secrets, and is {state} by Git");
+                return Err(Diagnostic::error(codes::SECRETS_VISIBLE, message));
+            }
+            document(&bytes, &path).map(|secrets| (path, secrets))?
         }
     };
     match secrets {
@@ -44,7 +50,7 @@ pub fn read(project_root: &Path) -> Result<Value, Diagnostic> {
 
 /// The files that [`read`] opens, from the project's root.
 pub(crate) fn files(project_root: &Path) -> Vec<String> {
-    match provider(project_root) {
+    match on_disk(project_root, FILE).and_then(provider) {
         Ok(Provider::Sops { path } | Provider::File { path }) => vec![FILE.into(), path],
         _ => vec![FILE.into()],
     }
@@ -58,9 +64,9 @@ fn absent(path: &str) -> Diagnostic {
     problem(format!("{path}, which {FILE} names, does not exist")).fix("create it, or correct `path`")
 }
 
-fn provider(project_root: &Path) -> Result<Provider, Diagnostic> {
-    let Some(text) = text(&project_root.join(FILE), FILE)? else { return Ok(Provider::Null {}) };
-    let mut settings = document(&text, FILE)?;
+fn provider(file: Option<Vec<u8>>) -> Result<Provider, Diagnostic> {
+    let Some(bytes) = file else { return Ok(Provider::Null {}) };
+    let mut settings = document(&bytes, FILE)?;
     if let Some(kind) = settings.get_mut("type").filter(|kind| kind.is_null()) {
         *kind = "null".into();
     }
@@ -71,14 +77,27 @@ fn provider(project_root: &Path) -> Result<Provider, Diagnostic> {
     })
 }
 
-fn text(path: &Path, name: &str) -> Result<Option<String>, Diagnostic> {
-    match std::fs::read_to_string(path) {
+/// A commit has its own version of a file. Only the checkout has one that Git ignores, or that lies outside it.
+fn bytes(project: &Project, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
+    if project.commit.is_none() {
+        return on_disk(&project.root, path);
+    }
+    let committed = project.files.file(&Place::local(path).path, nyl_yaml::MAX_BYTES as u64);
+    if !matches!(committed, Ok(Some(_))) && project.root.join(path).exists() && visibility(project, path)?.is_none() {
+        return on_disk(&project.root, path);
+    }
+    Ok(committed?.map(|bytes| bytes.to_vec()))
+}
+
+fn on_disk(project_root: &Path, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
+    match std::fs::read(project_root.join(path)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => text.map(Some).map_err(|error| problem(format!("cannot read {name}: {error}"))),
+        bytes => bytes.map(Some).map_err(|error| problem(format!("cannot read {path}: {error}"))),
     }
 }
 
-fn document(text: &str, name: &str) -> Result<Value, Diagnostic> {
+fn document(bytes: &[u8], name: &str) -> Result<Value, Diagnostic> {
+    let text = str::from_utf8(bytes).map_err(|_| problem(format!("{name} is not UTF-8")).fix("save it as UTF-8"))?;
     let documents = nyl_yaml::read(text, Dialect::Own).map_err(|error| {
         let line = Span::new(name, text, error.at).line;
         let what = match error.problem {
@@ -96,14 +115,14 @@ fn document(text: &str, name: &str) -> Result<Value, Diagnostic> {
     }
 }
 
-fn decrypt(project_root: &Path, path: &str) -> Result<Value, Diagnostic> {
-    // Absolute, so that no name can pass for a flag.
-    let file = project_root.join(path);
-    if !file.exists() {
-        return Err(absent(path));
-    }
+fn decrypt(project: &Project, path: &str) -> Result<Value, Diagnostic> {
+    let encrypted = bytes(project, path)?.ok_or_else(|| absent(path))?;
+    // The name tells sops the format. The path is absolute, so that no name can pass for a flag.
+    let folder = private_folder("nyl-sops-")?;
+    let file = folder.path().join(Place::local(path).name());
+    std::fs::write(&file, encrypted).map_err(io_problem("copy", path))?;
     let mut sops = Command::new("sops");
-    sops.args(["--decrypt", "--output-type", "json"]).arg(&file).current_dir(project_root).stdin(Stdio::null());
+    sops.args(["--decrypt", "--output-type", "json"]).arg(&file).current_dir(&project.root).stdin(Stdio::null());
     let failed = |why: &str| problem(format!("cannot decrypt {path}: {why}"));
     let output = sops
         .output()
@@ -122,11 +141,11 @@ fn decrypt(project_root: &Path, path: &str) -> Result<Value, Diagnostic> {
     }
 }
 
-/// Plain secrets must not be one `git add` away from a commit.
-fn require_ignored(project_root: &Path, path: &str) -> Result<(), Diagnostic> {
-    let Some(checkout) = Repository::discover(project_root)? else { return Ok(()) };
-    let state = || -> Result<Option<&str>, Box<dyn std::error::Error>> {
-        let (file, Some(root)) = (project_root.join(path).canonicalize()?, checkout.work_dir()) else {
+/// How a file of the checkout is at most one `git add` away from a commit, if it is.
+fn visibility(project: &Project, path: &str) -> Result<Option<&'static str>, Diagnostic> {
+    let Some(checkout) = &project.repository else { return Ok(None) };
+    let state = || -> Result<Option<&'static str>, Box<dyn std::error::Error>> {
+        let (file, Some(root)) = (project.root.join(path).canonicalize()?, checkout.work_dir()) else {
             return Ok(None);
         };
         let Ok(inside) = file.strip_prefix(root.canonicalize()?) else { return Ok(None) };
@@ -138,12 +157,5 @@ fn require_ignored(project_root: &Path, path: &str) -> Result<(), Diagnostic> {
         let mut rules = repository.excludes(&index, None, Default::default())?;
         Ok((!rules.at_path(inside, None)?.is_excluded()).then_some("not ignored"))
     };
-    match state()
-        .map_err(|error| Diagnostic::error(codes::GIT, format!("cannot tell if {path} is ignored: {error}")))?
-    {
-        Some(state) => {
-            Err(Diagnostic::error(codes::SECRETS_VISIBLE, format!("{path} holds plain secrets, and is {state} by Git")))
-        }
-        None => Ok(()),
-    }
+    state().map_err(|error| Diagnostic::error(codes::GIT, format!("cannot tell if {path} is ignored: {error}")))
 }

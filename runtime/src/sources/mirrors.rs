@@ -11,6 +11,7 @@ use super::once::Once;
 use super::statistics::{Operation, Subject, Unstable};
 use super::upstream::Upstream;
 use crate::git::{self, Depth, Oid, Repository};
+use crate::process::private_folder;
 
 #[derive(Default)]
 pub struct Mirrors {
@@ -67,9 +68,9 @@ impl Upstream {
             self.tally.count(Subject::GitRepositories, if exists { Operation::Reused } else { Operation::Fetched });
             exists
         });
-        let afresh = || work(&self.open_mirror(&self.mirrors.temporary()?.join(&name))?);
+        let afresh = || work(&self.open_mirror(&self.mirrors.temporary()?.join(&name), url)?);
         let Some(cached) = cached else { return afresh() };
-        match self.open_mirror(&cached).and_then(|mirror| work(&mirror)) {
+        match self.open_mirror(&cached, url).and_then(|mirror| work(&mirror)) {
             // Only success elsewhere tells a damaged repository from a remote that is down.
             Err(problem) if inherited && problem.code == codes::GIT => {
                 afresh().inspect(|_| drop(std::fs::remove_dir_all(&cached)))
@@ -78,11 +79,11 @@ impl Upstream {
         }
     }
 
-    fn open_mirror(&self, path: &Path) -> Result<Repository, Diagnostic> {
+    fn open_mirror(&self, path: &Path, url: &str) -> Result<Repository, Diagnostic> {
         self.mirrors.opened.get(&path.to_owned(), || {
             let mirror = Repository::bare(path)?;
             Ok(match Repository::discover(&self.options.project_root)? {
-                Some(checkout) => mirror.with_access_of(&checkout),
+                Some(checkout) => mirror.with_access_to(url, &checkout),
                 None => mirror,
             })
         })
@@ -97,12 +98,7 @@ impl Mirrors {
     }
 
     fn temporary(&self) -> Result<&Path, Diagnostic> {
-        let failed = |error| Diagnostic::error(codes::IO, format!("cannot create a temporary folder: {error}"));
-        let create = || {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            tempfile::Builder::new().prefix("nyl-git-").permissions(private).tempdir().map_err(failed)
-        };
-        self.temporary.get_or_init(create).as_ref().map(TempDir::path).map_err(Clone::clone)
+        self.temporary.get_or_init(|| private_folder("nyl-git-")).as_ref().map(TempDir::path).map_err(Clone::clone)
     }
 }
 

@@ -185,9 +185,10 @@ impl Sources {
             _ => {}
         }
         let mut artifact = self.upstream.artifact(&exact).map_err(about(request))?;
-        // A commit vouches for a snapshot, which another release may have packed otherwise.
-        let differs = |artifact: &Artifact| {
-            Subject::of(request) != Subject::GitWorktrees && artifact.resolution.sha256 != locked.digest
+        // A commit vouches for a snapshot, which another release may have packed otherwise, but for no open range in it.
+        let differs = |Artifact { resolution, .. }: &Artifact| {
+            let is_vouched_for = Subject::of(request) == Subject::GitWorktrees && resolution.unstable.is_none();
+            !is_vouched_for && resolution.sha256 != locked.digest
         };
         if differs(&artifact) {
             artifact = self.upstream.fetch_again(&exact).map_err(about(request))?;

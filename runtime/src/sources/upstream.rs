@@ -1,6 +1,5 @@
 //! Sources as they are outside the project: in the exact source cache, or else at their origin.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use nyl_cache::Sha256;
@@ -36,9 +35,9 @@ impl Artifact {
         self.bytes.is_none()
     }
 
-    /// Marks it, unless it has a reason already.
+    /// Marks it. A reason of its own coordinate replaces that of a dependency.
     pub fn unstable(mut self, reason: Option<Unstable>) -> Self {
-        self.resolution.unstable = self.resolution.unstable.or(reason);
+        self.resolution.unstable = reason.or(self.resolution.unstable);
         self
     }
 }
@@ -142,10 +141,7 @@ impl Upstream {
 
     /// A relative path starts at the project's root.
     pub(super) fn git_url(&self, repository: &str) -> String {
-        match git::local_path(repository).filter(|path| path.is_relative()) {
-            Some(path) => self.options.project_root.join(path).components().collect::<PathBuf>().display().to_string(),
-            None => repository.into(),
-        }
+        git::located(&self.options.project_root, repository)
     }
 
     fn fetch_and_keep(&self, key: &SourceRequest, last: Option<Artifact>) -> Result<Artifact, Diagnostic> {
@@ -186,7 +182,7 @@ impl Upstream {
 
     fn manifest(&self, url: &str) -> Result<Artifact, Diagnostic> {
         let bytes = self.http.download(&http::address(url, &["https"])?, &Access::default(), MAX_MANIFEST_BYTES)?;
-        content::refuse_web_page(&bytes)?;
+        content::require_manifest(&bytes)?;
         self.tally.count(Subject::Manifests, Operation::Fetched);
         Ok(Artifact::new(bytes, None))
     }

@@ -13,7 +13,6 @@ fn site() -> Site {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn the_same_objects_are_taken_over_without_a_diff() {
     let site = site();
     for target in ["staging", "production"] {
@@ -26,7 +25,6 @@ fn the_same_objects_are_taken_over_without_a_diff() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn changed_objects_must_be_accepted_the_first_time() {
     let site = site();
     site.append("applications/legacy/old.yaml", "data: {added: first}\n").commit("Change an object");

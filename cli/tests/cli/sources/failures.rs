@@ -34,6 +34,7 @@ fn each_way_in_which_a_download_fails_is_named_and_nothing_of_it_is_kept() {
         ("circle", Reply::redirect("/circle.yaml"), "NYL-SOURCE-UNREACHABLE", "redirects more than 10 times"),
         ("plain", Reply::redirect(&plain.file("/m.yaml", whole.clone())), "NYL-SOURCE-UNREACHABLE", "not HTTPS"),
         ("page", Reply::ok("\n<!DOCTYPE html><p>Log in"), "NYL-SOURCE-CONTENT", "web page"),
+        ("empty", Reply::ok("\n"), "NYL-SOURCE-CONTENT", "is empty"),
         ("huge", Reply::ok(vec![b'#'; (30 << 20) + 1]), "NYL-LIMIT", "30 MiB"),
     ];
     for (name, reply, ..) in &cases {

@@ -8,7 +8,6 @@ use super::{chart, packaged, project};
 use crate::sandbox::{config_map, release};
 
 #[test]
-#[ignore = "needs helm"]
 fn a_tag_or_commit_is_stable_and_a_branch_is_followed() {
     let mut sandbox = project();
     let first = sandbox.write_chart("../upstream/repo/charts/db", &chart("db", "1.0.0", "first")).commit_upstream();
@@ -42,7 +41,6 @@ fn a_tag_or_commit_is_stable_and_a_branch_is_followed() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_git_chart_brings_its_dependencies_and_links_but_nothing_from_outside() {
     let (sandbox, charts) = (project(), Server::https());
     let repository = charts.charts(&[packaged("db", "1.0.0")]);
@@ -73,7 +71,6 @@ fn a_git_chart_brings_its_dependencies_and_links_but_nothing_from_outside() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_remote_group_uses_the_components_of_the_project_that_its_mode_names() {
     let sandbox = project();
     let component = "---\napiVersion: components.k8s.nyl/v1\nkind: a/v1/Db\nmetadata: {name: db, namespace: pay}\n";
@@ -88,6 +85,8 @@ fn a_remote_group_uses_the_components_of_the_project_that_its_mode_names() {
     let remote = "    rendererConfig: {mode: Remote, projectPath: own}\n";
     for (mode, mark) in [("", "central"), (remote, "remote")] {
         sandbox.uses_group("team", &url, &commit, mode).render(&[]).succeeds();
+        // Nothing is unpacked to confirm that.
+        assert_eq!(sandbox.render(&[]).succeeds().never_says("Sources").statistic("Target tree"), "reused");
         let file = &sandbox.tree()["dev/team/pay/configmap/db.yaml"];
         assert!(
             file.contains(&format!("mark: {mark}")) && file.contains(&format!("Repository: {url} @ {commit}")),
@@ -137,4 +136,18 @@ fn a_damaged_repository_in_the_cache_is_fetched_again() {
         assert_eq!(sandbox.tree(), tree);
     }
     sandbox.uses_group("team", &url, &"a".repeat(40), "").render(&[]).fails("NYL-SOURCE-NOT-FOUND").says("team.yaml");
+}
+
+#[test]
+fn a_header_of_the_clone_reaches_only_the_clones_own_server() {
+    let sandbox = project();
+    let commit = sandbox.write("../upstream/repo/deploy/pay.yaml", release("pay", "")).commit_upstream();
+    let ((home, home_url), (other, other_url)) = (sandbox.serve_upstream(), sandbox.serve_upstream());
+    sandbox.git(&["remote", "add", "origin", &format!("{}/git/project", home.url)]);
+    sandbox.git(&["config", "http.extraHeader", "Authorization: Bearer token"]);
+    for (server, url, header) in [(home, home_url, "Bearer token"), (other, other_url, "")] {
+        sandbox.uses_group("team", &url, &commit, "").render(&[]).succeeds();
+        let requests = server.requests();
+        assert!(!requests.is_empty() && requests.iter().all(|request| request.header("authorization") == header));
+    }
 }

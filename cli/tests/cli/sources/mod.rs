@@ -1,8 +1,10 @@
 //! Remote sources, vendoring, Release inputs and secrets, against servers on loopback.
 
+mod environments;
 mod failures;
 mod git;
 mod inputs;
+mod published;
 mod registry;
 mod repository;
 mod secrets;

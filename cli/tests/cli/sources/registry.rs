@@ -96,7 +96,6 @@ fn charts_are_pulled_with_helms_or_dockers_login() {
 
 /// Hosted registries hand out tokens, page their tags, and keep the archives on another host.
 #[test]
-#[ignore = "needs helm"]
 fn a_token_stays_with_the_registry_that_it_is_for() {
     let (sandbox, registry, storage, tokens) = (project(), Server::https(), Server::https(), Server::https());
     let archive = packaged("db", "1.1.0").2;

@@ -9,7 +9,6 @@ use super::{chart, package, packaged, project};
 use crate::sandbox::{Run, config_map, release};
 
 #[test]
-#[ignore = "needs helm"]
 fn a_pinned_source_is_fetched_once_and_the_flags_decide_when_again() {
     let (sandbox, server) = (project(), Server::https());
     let url = server.charts(&[packaged("db", "1.0.0"), packaged("db", "1.1.0")]);
@@ -43,7 +42,6 @@ fn a_pinned_source_is_fetched_once_and_the_flags_decide_when_again() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_range_or_no_version_is_resolved_in_every_run_and_says_so() {
     let (sandbox, server) = (project(), Server::https());
     let mut packages = vec![packaged("db", "1.0.0"), packaged("db", "2.0.0"), packaged("db", "3.0.0-rc.1")];
@@ -113,7 +111,6 @@ fn downloads_overlap_beyond_the_number_of_threads() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn cold_renders_can_share_one_cache() {
     let (sandbox, server) = (project(), Server::https());
     sandbox.write_chart("../upstream/repo/c", &chart("c", "1.0.0", "git")).commit_upstream();
@@ -222,7 +219,6 @@ fn missing_dependencies_are_fetched_as_helm_dependency_build_would() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_packages_helmignore_is_not_applied_again() {
     let (sandbox, server) = (project(), Server::https());
     let mut files = chart("db", "1.0.0", "kept");

@@ -131,7 +131,6 @@ fn a_secret_cannot_be_part_of_an_address() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_gets_a_secret_without_showing_it() {
     let sandbox = with_plain_secrets();
     sandbox.write_chart("chart", &chart("m", "1.0.0", "{{ .Values.password }}")).uses_chart("db", "name: ./chart");

@@ -66,7 +66,6 @@ fn error_codes(run: &Run) -> Vec<&str> {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn the_repository_alone_gives_the_same_tree_and_any_machine_the_same_folder() {
     let (sandbox, server, git) = everything();
     sandbox.render(&[]).fails("NYL-VENDOR-NOT-LOCKED");
@@ -95,7 +94,6 @@ fn the_repository_alone_gives_the_same_tree_and_any_machine_the_same_folder() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn each_fault_fails_the_check_with_its_own_code_whatever_the_cache_holds() {
     let (sandbox, server, git) = everything();
     sandbox.nyl(&["vendor"]).succeeds();
@@ -141,7 +139,6 @@ fn each_fault_fails_the_check_with_its_own_code_whatever_the_cache_holds() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_repair_restores_what_was_locked_and_only_a_refresh_moves_on() {
     let (sandbox, server, _git) = everything();
     sandbox.nyl(&["vendor"]).succeeds();
@@ -174,6 +171,28 @@ fn a_repair_restores_what_was_locked_and_only_a_refresh_moves_on() {
         [sandbox.mark("pinned", "db"), sandbox.mark("small", "m"), sandbox.artifact("small")],
         ["replaced", "replaced", &small]
     );
+}
+
+#[test]
+fn an_open_range_inside_a_git_chart_moves_only_with_a_refresh_and_hides_no_moved_tag() {
+    let (sandbox, server) = (project(), Server::https());
+    let url = server.charts(&[packaged("db", "1.0.0")]);
+    let dependencies = format!("dependencies: [{{name: db, version: ^1, repository: '{url}'}}]\n");
+    sandbox.write_chart("../upstream/repo/c", &chart("c", "1.0.0", "first"));
+    sandbox.append("../upstream/repo/c/Chart.yaml", &dependencies).commit_upstream();
+    sandbox.upstream(&["tag", "v1"]);
+    for (name, revision) in [("tag", "v1"), ("branch", "main")] {
+        sandbox.uses_chart(name, &format!("repository: git+../upstream/repo, name: c, version: {revision}"));
+    }
+    sandbox.write("nyl.toml", REQUIRED).nyl(&["vendor"]).succeeds();
+    sandbox.remove("vendor/artifacts").nyl(&["vendor"]).succeeds().says("repaired");
+
+    server.charts(&[packaged("db", "1.1.0")]);
+    sandbox.remove("vendor/artifacts").nyl(&["vendor"]).fails("NYL-VENDOR-UPSTREAM-CHANGED");
+    sandbox.nyl(&["vendor", "--refresh"]).succeeds().says("updated").never_says("warning");
+    sandbox.edit("../upstream/repo/c/templates/map.yaml", "first", "second").commit_upstream();
+    sandbox.upstream(&["tag", "-f", "v1"]);
+    sandbox.nyl(&["vendor", "--refresh"]).succeeds().says("@v1#c is pinned").never_says("@main#c is pinned");
 }
 
 #[test]
@@ -230,7 +249,7 @@ fn a_killed_run_leaves_a_lock_whose_files_are_intact() {
 }
 
 #[test]
-#[ignore = "needs helm and git-lfs"]
+#[ignore = "needs git-lfs"]
 fn a_clone_passes_once_git_lfs_has_fetched_its_artifacts() {
     let (mut sandbox, server, git) = everything();
     sandbox.nyl(&["vendor"]).succeeds();
@@ -260,7 +279,6 @@ fn a_clone_passes_once_git_lfs_has_fetched_its_artifacts() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_is_imported_from_an_old_extracted_cache() {
     let (sandbox, server) = (project(), Server::https());
     let url = server.charts(&[packaged("db", "1.0.0"), packaged("db", "2.0.0")]);
@@ -312,7 +330,6 @@ fn a_lock_that_cannot_be_trusted_is_neither_used_nor_overwritten() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn the_folder_that_0_5_9_wrote_gives_its_objects_and_is_left_alone() {
     let sandbox = Sandbox::of_fixture("two-targets/source");
     let folder = sandbox.edit("nyl.toml", "preferred", "required").vendor_digests();
@@ -338,7 +355,6 @@ fn the_folder_that_0_5_9_wrote_gives_its_objects_and_is_left_alone() {
 
 /// `fixtures/vendor-v1` has every kind of entry. No server ever answers at its addresses.
 #[test]
-#[ignore = "needs helm"]
 fn a_frozen_folder_of_version_1_still_opens() {
     let sandbox = Sandbox::empty();
     copy_folder(&fixture("vendor-v1"), &sandbox.project);

@@ -19,5 +19,5 @@ codes! {
         "name a branch, tag or commit that renders with --source-ref, or compare with --against published";
     LFS_OBJECT = "NYL-LFS-OBJECT",
         "A file of a commit is kept in Git LFS, and this clone's LFS store has no intact copy of it.",
-        "fetch the commit's files with `git lfs fetch <remote> <commit>`";
+        "fetch the commit, and then its files with `git lfs fetch <remote> <commit>`";
 }

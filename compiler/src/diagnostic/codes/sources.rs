@@ -62,6 +62,9 @@ codes! {
     VENDOR_UPSTREAM_CHANGED = "NYL-VENDOR-UPSTREAM-CHANGED",
         "A pinned coordinate now has other content than the vendor lock records.",
         "find out why it was replaced, and review `nyl diff-tree` before you commit the vendor folder";
+    VENDOR_STAND_IN = "NYL-VENDOR-STAND-IN",
+        "A target of an environment does not render with made-up values for its units' outputs and its parameters.",
+        "give the Release's input, or the template's parameter, a `default` with which the target renders";
     SOURCE_LOCK_STALE = "NYL-SOURCE-LOCK-STALE",
         "A locked `commit` is not the one that its `revision` names now.",
         "run `nyl update source-locks` and commit the change";
