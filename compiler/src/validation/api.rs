@@ -13,10 +13,8 @@ const FORMAT: u32 = 1;
 const METADATA: &str = "meta.v1.ObjectMeta";
 
 /// `scripts/snapshot-api` writes it.
-pub(super) static SNAPSHOT: LazyLock<Api> = LazyLock::new(|| {
-    Api::parse(&std::fs::read("/tmp/scratch/wt/cluster/compiler/src/validation/snapshot.json").unwrap())
-        .expect("a test reads the snapshot")
-});
+pub(super) static SNAPSHOT: LazyLock<Api> =
+    LazyLock::new(|| Api::parse(include_bytes!("snapshot.json")).expect("a test reads the snapshot"));
 
 /// Fields that OpenAPI calls required and that the API server does without, since it fills them in or takes Go's zero.
 const NOT_ENFORCED: &[(&str, &[&str])] = &[

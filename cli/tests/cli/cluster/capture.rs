@@ -44,7 +44,7 @@ fn a_capture_records_what_the_server_has_and_validation_uses_it() {
 }
 
 #[test]
-#[ignore = "needs helm and kube-apiserver"]
+#[ignore = "needs kube-apiserver"]
 fn a_render_asks_the_cluster_of_a_context_for_its_capabilities() {
     let live = Live::new("asked");
     live.sandbox.write("chart/Chart.yaml", "apiVersion: v2\nname: demo\nversion: 1.0.0\n");

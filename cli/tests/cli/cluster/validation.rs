@@ -34,7 +34,6 @@ fn a_finding_names_the_object_the_field_and_the_line() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_finding_in_a_chart_names_the_template() {
     let sandbox = validating();
     sandbox.write("chart/Chart.yaml", "apiVersion: v2\nname: demo\nversion: 1.0.0\n");
