@@ -218,11 +218,19 @@ impl Connection {
         )
     }
 
-    /// Those of every namespace or, for a user who may not read that much, of this one.
+    /// Those of every namespace or, for a user who may not read that much, of this one. A revision that cannot be
+    /// read holds up only its own namespace, or one team's damage would stop every other's pruning.
     pub(super) fn visible_releases(&self, namespace: &str) -> Result<Histories, Diagnostic> {
         match self.stored(None, NAME_LABEL) {
             Err(Failure { status: Some(403), .. }) => self.releases(Some(namespace)),
-            listed => Self::histories(&listed.map_err(|failure| failure.while_trying("list the Releases"))?),
+            listed => {
+                let mut secrets = listed.map_err(|failure| failure.while_trying("list the Releases"))?;
+                secrets.retain(|secret| {
+                    secret["metadata"]["namespace"] == namespace
+                        || Self::histories(std::slice::from_ref(secret)).is_ok()
+                });
+                Self::histories(&secrets)
+            }
         }
     }
 

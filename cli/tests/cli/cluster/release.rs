@@ -46,13 +46,20 @@ fn releases_are_listed_shown_and_deleted() {
 
 #[test]
 #[ignore = "needs kube-apiserver"]
-fn a_revision_that_cannot_be_read_stops_an_apply() {
+fn a_revision_that_cannot_be_read_stops_an_apply_in_its_own_namespace_only() {
     let live = Live::new("damaged");
     live.holding(&[config_map("a", "")]).apply(&[]).succeeds();
     let patch = r#"{"stringData": {"resource_keys": "["}}"#;
     live.server.kubectl(&["patch", "-n", "damaged", "secret/nyl.release.v1.damaged.1", "-p", patch], "").succeeds();
     live.holding(&[config_map("b", "")]).apply(&[]).fails("NYL-REVISION").says("resource_keys");
     assert_eq!(live.config_maps(), "a");
+
+    live.holding(&[config_map("c", "")]).apply(&["--name", "beside"]).succeeds();
+    live.holding(&[config_map("d", "")]).apply(&["--name", "beside"]).fails("NYL-REVISION");
+    assert_eq!(live.config_maps(), "a c d");
+    let elsewhere = Live::new("undamaged");
+    elsewhere.holding(&[config_map("a", "")]).apply(&[]).succeeds();
+    elsewhere.holding(&[config_map("b", "")]).apply(&[]).succeeds().says("- ConfigMap undamaged/a");
 }
 
 #[test]
