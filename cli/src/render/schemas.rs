@@ -95,6 +95,15 @@ impl Validating {
             report.findings().chunks(1).for_each(terminal::show);
             terminal::say(&summary(&report.counts, LISTED));
         }
+        self.write(report)?;
+        if report.counts.invalid > 0 {
+            terminal::failed(&format!("{} failed validation{consequence}", counted(report.counts.invalid, "object")));
+        }
+        Ok(report.counts.invalid == 0)
+    }
+
+    /// Writes the reports that were asked for.
+    pub fn write(&self, report: &Report) -> Result<(), Diagnostic> {
         for (format, path) in &self.validation_output {
             let text = if *format == Format::Json { format!("{:#}\n", as_json(report)) } else { as_text(report) };
             if path == Path::new("-") {
@@ -104,10 +113,7 @@ impl Validating {
                 made.and_then(|()| fs::write(path, text)).map_err(io_problem("write", path.display()))?;
             }
         }
-        if report.counts.invalid > 0 {
-            terminal::failed(&format!("{} failed validation{consequence}", counted(report.counts.invalid, "object")));
-        }
-        Ok(report.counts.invalid == 0)
+        Ok(())
     }
 }
 

@@ -54,7 +54,9 @@ pub fn run(arguments: &Arguments) -> Status {
     let output = arguments.output_dir.as_deref().filter(|_| !arguments.check);
     let permission = Permission { force: arguments.force, allow_empty: arguments.allow_empty };
     if arguments.watch {
-        return super::watch::run(Watch { project, setup, targets, output: output.map(Into::into), permission });
+        let (output, validation) = (output.map(Into::into), arguments.validating.request_beside_output()?);
+        let watch = Watch { project, setup, targets, output, permission, validation };
+        return super::watch::run(watch, &arguments.validating);
     }
     let mut renderer = super::open(project, setup)?;
     let names = renderer.target_names(&targets)?;

@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nyl_compiler::Outcome;
 use nyl_compiler::tree::Change;
 use nyl_runtime::surroundings::Observer;
-use nyl_runtime::watch::{Update, Updated, Watch};
+use nyl_runtime::watch::{Update, Updated, Validated, Watch};
 
+use super::Validating;
 use crate::Status;
 use crate::terminal::{self, BAD, BUSY, GOOD, counted};
 
 /// A branch switch changes more objects than anyone reads.
 const LISTED: usize = 20;
 
-pub fn run(mut watch: Watch) -> Status {
+pub fn run(mut watch: Watch, validating: &Validating) -> Status {
     let is_first = Arc::new(AtomicBool::new(true));
     watch.setup.observer = watch.setup.observer.map(|progress| -> Observer {
         let is_first = is_first.clone();
@@ -26,8 +27,10 @@ pub fn run(mut watch: Watch) -> Status {
         })
     });
     let output = watch.output.clone();
-    watch.run(|Update { trees, diagnostics, elapsed }| {
+    let consequence = if output.is_some() { "; the files are written" } else { "" };
+    watch.run(|Update { trees, diagnostics, validation, elapsed }| {
         terminal::show(&diagnostics);
+        let is_valid = validation.iter().all(|one| one.report.as_ref().is_ok_and(|report| report.counts.invalid == 0));
         match &trees {
             None => terminal::say(&format!("{BAD}✗{BAD:#} nothing was written; waiting for a change\n")),
             Some((_, trees)) => {
@@ -37,11 +40,19 @@ pub fn run(mut watch: Watch) -> Status {
                 }
                 for Updated { rendered, changes } in trees.iter().filter(is_news) {
                     match changes {
-                        None => super::tree::announce(&rendered.tree, output.as_deref(), elapsed)?,
+                        None if is_valid => super::tree::announce(&rendered.tree, output.as_deref(), elapsed)?,
+                        None => {}
                         Some(changes) => show_changes(&rendered.tree.target, changes, elapsed.as_millis())?,
                     }
                 }
             }
+        }
+        match validation {
+            None => {}
+            Some(Validated { report: Err(problems), .. }) => terminal::show(&problems),
+            // That all is still well needs no saying.
+            Some(Validated { report: Ok(report), differs: false }) if is_valid => validating.write(&report)?,
+            Some(Validated { report: Ok(report), .. }) => _ = validating.passes(Some(&report), consequence)?,
         }
         if is_first.swap(false, Ordering::Relaxed) {
             trees.iter().for_each(|(renderer, _)| terminal::show_statistics(renderer));

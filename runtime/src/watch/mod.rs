@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nyl_compiler::tree::{Change, SourceState};
+use nyl_compiler::validation::{Report, Request};
 use nyl_compiler::{Compiled, Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
 use crate::output::{self, Permission};
@@ -30,6 +31,7 @@ pub struct Watch {
     /// Without one, nothing is written.
     pub output: Option<PathBuf>,
     pub permission: Permission,
+    pub validation: Request,
 }
 
 /// A render that there is something to say about.
@@ -38,6 +40,8 @@ pub struct Update<'u> {
     pub trees: Option<(&'u Renderer, Vec<Updated>)>,
     /// Every error, or the warnings that the last update did not have.
     pub diagnostics: Diagnostics,
+    /// Of the trees, which are written whatever it says. `None` without trees, or with validation off.
+    pub validation: Option<Validated>,
     /// Since the first event, waiting included.
     pub elapsed: Duration,
 }
@@ -46,6 +50,12 @@ pub struct Updated {
     pub rendered: RenderedTree,
     /// `None` for a target's first tree.
     pub changes: Option<Vec<Change>>,
+}
+
+pub struct Validated {
+    pub report: Outcome<Report>,
+    /// Whether it finds other faults than the last did.
+    pub differs: bool,
 }
 
 /// All that decides the bytes in the output folder.
@@ -65,6 +75,8 @@ struct Session {
     good: Option<Rendered>,
     /// What there was to say about the last render.
     shown: Diagnostics,
+    /// What the last validation found, or why it could not run.
+    faults: Option<Diagnostics>,
 }
 
 impl Watch {
@@ -72,7 +84,7 @@ impl Watch {
     pub fn run(self, mut report: impl FnMut(Update<'_>) -> Outcome<()>) -> Outcome<()> {
         let inbox = Inbox::open()?;
         let mut live = Live::new(&self, &inbox.follower);
-        let mut session = Session { watch: self, inbox, good: None, shown: Vec::new() };
+        let mut session = Session { watch: self, inbox, good: None, shown: Vec::new(), faults: None };
         let (mut outdated, mut cause) = (Outdated::default(), Some(Cause { since: Instant::now(), is_save: true }));
         let mut pause = SWEEP;
         while !session.inbox.is_stopped {
@@ -150,6 +162,7 @@ impl Session {
             let message = "the system watches no more folders, so some changes are noticed late";
             found.push(Diagnostic::warning(codes::IO, message).fix("raise `fs.inotify.max_user_watches`"));
         }
+        let validation = renderer.filter(|_| trees.is_some()).and_then(|renderer| self.validate(renderer));
         let before = std::mem::replace(&mut self.shown, found.clone());
         let is_news = match &trees {
             None => found != before,
@@ -159,7 +172,17 @@ impl Session {
                 trees.iter().any(has_changed) || !found.is_empty() || before.iter().any(Diagnostic::is_error)
             }
         };
-        (is_news || cause.is_save).then(|| Update { trees: renderer.zip(trees), diagnostics: found, elapsed })
+        let is_news = is_news || validation.as_ref().is_some_and(|validated| validated.differs);
+        let update = Update { trees: renderer.zip(trees), diagnostics: found, validation, elapsed };
+        (is_news || cause.is_save).then_some(update)
+    }
+
+    /// After the write, which so never waits for it.
+    fn validate(&mut self, renderer: &Renderer) -> Option<Validated> {
+        let report = renderer.compiler.check_trees(&self.good.as_ref()?.0, self.watch.validation).transpose();
+        let faults = report.as_ref().map(|report| report.as_ref().map_or_else(Clone::clone, Report::findings));
+        let differs = std::mem::replace(&mut self.faults, faults) != self.faults;
+        report.map(|report| Validated { report, differs })
     }
 
     /// Whoever works in the output folder is left alone for as long as the source is.

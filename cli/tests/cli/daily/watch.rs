@@ -289,7 +289,6 @@ fn a_changed_secret_is_read_again() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_chart_is_followed_to_its_last_folder() {
     let sandbox = Sandbox::of_fixture("shop");
     let mut watch = Watching::start(&sandbox, &["--all-targets", "-v"]);
@@ -319,4 +318,68 @@ fn a_save_cancels_the_render_under_way() {
 
     let before_restart = lines.take_while(|line| !line.starts_with("[1/") && !line.starts_with("Watching")).count();
     assert!(before_restart < RELEASES - 1, "the first render ran to its end");
+}
+
+#[test]
+fn findings_show_with_each_save_until_they_are_mended() {
+    let sandbox = Sandbox::new();
+    sandbox.write("nyl.toml", "[validation]\nenabled = true\n").edit("apps/web.yaml", "\ndata:", "\ndatta:");
+    let mut watch = Watching::start(&sandbox, &["--validation-output", "text:../report"]);
+    assert!(watch.log().contains("`datta` is an unknown field") && !watch.log().contains('✓'), "{}", watch.log());
+    watch.converges_for(&["--no-validate"]);
+
+    sandbox.edit("gitops.yaml", "red", "blue");
+    watch.expect("1 object failed validation");
+    sandbox.edit("apps/web.yaml", "datta:", "data:");
+    watch.expect("2 valid, 0 invalid");
+    sandbox.append("apps/web.yaml", &config_map("more", ""));
+    watch.until("new report", || sandbox.read("../report").contains("3 valid").then_some(()));
+
+    // What only validation reads is followed too.
+    sandbox.write("vendor/clusters/dev/api.json", "{");
+    assert!(!watch.expect("NYL-SCHEMA-FILE").contains("Validation:"));
+    sandbox.remove("vendor");
+    watch.expect("3 valid, 0 invalid");
+    sandbox.render(&["--watch", "--validation-output", "json:-"]).fails("NYL-USAGE");
+}
+
+#[test]
+fn a_remote_chart_outlasts_the_cache_and_follows_the_vendor_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../upstream/c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n");
+    let tag = |name: &str| {
+        sandbox.write("../upstream/c/templates/map.yaml", config_map(name, "paint: '{{ .Values.paint }}'"));
+        for step in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", name], &["tag", name]] {
+            sandbox.git(&[&["-C", "../upstream"], step].concat());
+        }
+    };
+    let uses = |version: &str| {
+        let chart =
+            format!("{{repository: 'git+file://{}/upstream', name: c, version: {version}}}", sandbox.root().display());
+        let head = "---\napiVersion: k8s.nyl/v1\nkind: HelmChart\nmetadata: {name: c, namespace: db}\nspec:\n";
+        let values = "  values: {paint: '{{ values.color }}'}\n";
+        sandbox.write("apps/db.yaml", release("db", &format!("{head}  chart: {chart}\n{values}")));
+    };
+    tag("one");
+    uses("one");
+    let mut watch = Watching::start(&sandbox, &[]);
+    sandbox.nyl(&["cache", "clear"]).succeeds();
+    sandbox.edit("gitops.yaml", "red", "blue");
+    watch.expect("~ ConfigMap one");
+
+    // A server's refusal is not remembered past the next save.
+    uses("two");
+    watch.expect("nothing was written");
+    tag("two");
+    uses("two");
+    watch.expect("+ ConfigMap two");
+
+    sandbox.write("nyl.toml", "[vendor]\nmode = 'required'\n");
+    watch.expect("NYL-VENDOR-NOT-LOCKED");
+    sandbox.nyl(&["vendor"]).succeeds();
+    watch.expect("no object changed");
+    sandbox.remove("../upstream").remove(".nyl").edit("gitops.yaml", "blue", "green");
+    watch.expect("~ ConfigMap two");
+    watch.converges();
+    sandbox.nyl(&["explain", "vendor/artifacts"]).succeeds().says("Release apps/db in apps/db.yaml: the source");
 }
