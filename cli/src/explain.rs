@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use nyl_compiler::diagnostic::{Code, nearest};
-use nyl_compiler::explain::{Origin, Readers, Rebuild, Stale, Supplied};
+use nyl_compiler::explain::{Declared, Origin, Readers, Rebuild, Stale, Supplied};
 use nyl_compiler::{Diagnostic, Options, Outcome, codes};
 use nyl_runtime::explain::{Explained, explain_path};
-use nyl_runtime::{Project, Targets};
+use nyl_runtime::{Project, Renderer, Targets};
 use serde_json::{Value, json};
 
 use crate::Status;
@@ -70,8 +70,7 @@ fn in_project(arguments: &Arguments) -> Outcome<(String, Value)> {
     let options = Options { secret_inputs: arguments.allow_secret_inputs, ..Options::default() };
     let setup = Rendering { offline: arguments.offline, ..Rendering::default() }.setup(options);
     let mut renderer = render::open(Project::find(&arguments.path)?, setup)?;
-    let targets = if arguments.targets.is_empty() { Targets::All } else { Targets::Named(arguments.targets.clone()) };
-    let names = renderer.target_names(&targets)?;
+    let names = targets(&renderer, arguments)?;
     let Some(subject) = &arguments.subject else {
         let rebuilds = names.iter().map(|name| renderer.compiler.rebuild(name)).collect::<Outcome<Vec<_>>>()?;
         return Ok((rebuilds.iter().map(rebuild).collect(), json!({"targets": rebuilds})));
@@ -85,8 +84,32 @@ fn in_project(arguments: &Arguments) -> Outcome<(String, Value)> {
             };
             (origin(&found) + note, json!({"origin": found, "current": is_current}))
         }
-        Explained::Source { path, readers: found } => (readers(&path, &found), json!({"path": path, "readers": found})),
+        Explained::Source { path, readers: found, environments } => (
+            readers(&path, &found) + &environments.iter().map(declared).collect::<String>(),
+            json!({"path": path, "readers": found, "environments": environments}),
+        ),
     })
+}
+
+/// Those that are named, or else all that can be rendered without an environment.
+fn targets(renderer: &Renderer, arguments: &Arguments) -> Outcome<Vec<String>> {
+    let all = renderer.compiler.targets()?;
+    // A file may be asked about in a project that has only environments.
+    if !arguments.targets.is_empty() || all.is_empty() && arguments.subject.is_none() {
+        return renderer.target_names(&Targets::Named(arguments.targets.clone()));
+    }
+    let (bound, plain): (Vec<_>, Vec<_>) = all.iter().partition(|target| target.reads_units());
+    for target in bound {
+        let message = format!("the target `{}` reads units, and is left out", target.control.name);
+        terminal::show(&[Diagnostic::info(codes::INPUT, message).fix("`nyl plan` says whether it would be published")]);
+    }
+    Ok(plain.iter().map(|target| target.control.name.to_string()).collect())
+}
+
+fn declared(Declared { kind, name, itself, units }: &Declared) -> String {
+    let units = units.iter().map(|unit| format!("  the unit {unit}\n"));
+    let lines: String = itself.then(|| format!("  the {kind} itself\n")).into_iter().chain(units).collect();
+    format!("It declares, for the {kind} {BOLD}{name}{BOLD:#}\n{lines}")
 }
 
 fn rebuild(Rebuild { target, reason, releases, reused_releases }: &Rebuild) -> String {
@@ -134,6 +157,7 @@ fn release(name: &str, group: Option<&str>, file: &str) -> String {
 }
 
 fn readers(path: &str, readers: &[Readers]) -> String {
+    let path = if path.is_empty() { "." } else { path };
     if readers.is_empty() {
         return format!("No target reads {path}\n");
     }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use nyl_compiler::control::{Kind, Overview};
+use nyl_compiler::{Compiler, Outcome};
 use nyl_runtime::cache::CacheMode;
 use nyl_runtime::{Project, Renderer, Setup};
 use serde_json::Value;
@@ -32,6 +33,9 @@ pub enum Command {
     /// ApplicationGroups
     #[command(alias = "application-group")]
     ApplicationGroups(Arguments),
+    /// Environments and their templates, as the source declares them
+    #[command(alias = "environment")]
+    Environments(Arguments),
     #[command(flatten)]
     Environment(crate::environment::Get),
 }
@@ -56,14 +60,19 @@ pub fn run(command: Command) -> Status {
         Command::Targets(arguments) => list(Kind::DeploymentTarget, &arguments),
         Command::AppProjects(arguments) => list(Kind::AppProjectDefinition, &arguments),
         Command::ApplicationGroups(arguments) => list(Kind::ApplicationGroup, &arguments),
+        Command::Environments(arguments) => show(&arguments, Compiler::environment_overview),
         Command::Environment(command) => crate::environment::get(command),
     }
 }
 
 fn list(kind: Kind, arguments: &Arguments) -> Status {
+    show(arguments, |compiler, name| compiler.overview(kind, name))
+}
+
+fn show(arguments: &Arguments, overview: impl Fn(&Compiler, Option<&str>) -> Outcome<Overview>) -> Status {
     let renderer =
         Renderer::open(Project::find(&arguments.path)?, Setup { cache: CacheMode::Off, ..Setup::default() })?;
-    let Overview { columns, rows } = renderer.compiler.overview(kind, arguments.name.as_deref())?;
+    let Overview { columns, rows } = overview(&renderer.compiler, arguments.name.as_deref())?;
     match arguments.output {
         Format::Json => {
             let items: Value =

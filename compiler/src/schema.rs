@@ -1,11 +1,14 @@
 //! JSON Schemas for editors, made from the types that read each resource.
 
+use std::collections::BTreeMap;
+
 use nyl_yaml::{Map, Value};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::json;
 
-use crate::control::{self, COMPONENTS, Envelope, GITOPS, KUBERNETES, KUBERNETES_GITOPS};
+use crate::control::{self, COMPONENTS, Envelope, GITOPS, KUBERNETES, KUBERNETES_GITOPS, UNITS};
+use crate::environment::{self, EnvironmentSpec, Parameter};
 use crate::release::{self, Generator};
 use crate::settings::Settings;
 
@@ -42,12 +45,38 @@ pub const RESOURCES: &[Resource] = &[
     resource::<Generator<release::HelmChart>>("HelmChart", "helm-chart", &[KUBERNETES]),
     resource::<Generator<release::RemoteManifest>>("RemoteManifest", "remote-manifest", &[KUBERNETES]),
     resource::<Generator<release::Component>>("Component", "component", &[COMPONENTS]),
+    resource::<Envelope<Option<EnvironmentSpec>>>("Environment", "environment", &[GITOPS]),
+    Resource { kind: "EnvironmentTemplate", slug: "environment-template", api_versions: &[GITOPS], shape: template },
+    Resource { kind: "Unit", slug: "unit", api_versions: &[UNITS], shape: unit },
 ];
+
+fn template(generator: &mut SchemaGenerator) -> Schema {
+    let mut spec = EnvironmentSpec::json_schema(generator).to_value();
+    spec["properties"]["parameters"] = generator.subschema_for::<BTreeMap<String, Parameter>>().to_value();
+    with_spec(generator, spec)
+}
+
+/// The fields of every kind. Those of one kind are its driver's, and pass.
+fn unit(generator: &mut SchemaGenerator) -> Schema {
+    let mut spec = environment::Settings::json_schema(generator).to_value();
+    spec["additionalProperties"] = true.into();
+    spec["properties"]["enabled"] = json!({"type": "boolean", "default": true});
+    let approvals = [json!({"const": "manual"}), generator.subschema_for::<Option<environment::Approval>>().to_value()];
+    spec["properties"]["approval"] = json!({"anyOf": approvals});
+    spec["description"] = "With the fields of its kind beside these.".into();
+    with_spec(generator, spec)
+}
+
+fn with_spec(generator: &mut SchemaGenerator, spec: Value) -> Schema {
+    let mut whole = Envelope::<Map>::json_schema(generator);
+    whole.ensure_object()["properties"]["spec"] = spec;
+    whole
+}
 
 impl Resource {
     /// Whether its `kind` is the user's to choose.
     pub fn has_dynamic_kind(&self) -> bool {
-        self.api_versions == [COMPONENTS]
+        matches!(self.api_versions, [COMPONENTS | UNITS])
     }
 
     pub fn schema(&self) -> Value {

@@ -4,8 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use nyl_cache::Sha256;
-use nyl_compiler::explain::{Origin, Readers};
+use nyl_compiler::explain::{Declared, Origin, Readers};
+use nyl_compiler::place::{below, is_within};
 use nyl_compiler::query::gather;
+use nyl_compiler::source::SourceRequest;
 use nyl_compiler::tree::{INDEX, Index};
 use nyl_compiler::{Diagnostic, Outcome, codes};
 
@@ -22,6 +24,7 @@ pub enum Explained {
         /// From the project's root.
         path: String,
         readers: Vec<Readers>,
+        environments: Vec<Declared>,
     },
 }
 
@@ -46,8 +49,16 @@ pub fn explain_path(renderer: &Renderer, targets: &[String], given: &Path) -> Ou
     let spelt = std::path::absolute(given).ok().filter(|spelt| given.is_symlink() && spelt.starts_with(root));
     let path = relative(root, &spelt.unwrap_or(path));
     let (trees, _) = renderer.compiler.trees(targets)?;
-    let readers = gather(trees.iter().map(|tree| renderer.compiler.readers(tree, &path)))?;
-    Ok(Explained::Source { path, readers: readers.into_iter().flatten().collect() })
+    let vendor = renderer.project().settings()?.vendor;
+    let is_copy = |request: &SourceRequest| {
+        let locked = renderer.world.sources.vendor().and_then(|vendor| vendor.find(request).ok()?);
+        vendor.as_ref().zip(locked).is_some_and(|(vendor, locked)| {
+            ["lock.yaml", &locked.path].iter().any(|file| is_within(&below(vendor.folder(), file), &path))
+        })
+    };
+    let readers = gather(trees.iter().map(|tree| renderer.compiler.readers(tree, &path, is_copy)))?;
+    let environments = renderer.compiler.declared_in(&path)?;
+    Ok(Explained::Source { path, readers: readers.into_iter().flatten().collect(), environments })
 }
 
 fn rendered(renderer: &Renderer, target: String, name: &str, path: &Path) -> Outcome<Explained> {

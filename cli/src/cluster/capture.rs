@@ -1,9 +1,10 @@
 //! `nyl capture`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use nyl_compiler::Outcome;
 use nyl_runtime::cluster::capture::{Request, capture};
 
 use super::Context;
@@ -39,11 +40,17 @@ pub fn run(Command::Cluster(arguments): &Command) -> Status {
     let Arguments { name, check, crds, no_crds, path, context } = arguments;
     let request =
         Request { context: context.name.as_deref(), schemas: (*crds || *no_crds).then_some(*crds), check: *check };
+    record(path, name, request)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Captures a Cluster of the project that `path` lies in, and says what changed.
+pub fn record(path: &Path, name: &str, request: Request<'_>) -> Outcome<()> {
     let (written, warnings) = capture(&super::control_resources(path)?, name, request)?;
     terminal::show(&warnings);
     terminal::done(&match &written[..] {
         [] => format!("the capture of the Cluster {name} is current"),
         files => format!("captured the Cluster {name} into {}", files.join(" and ")),
     })?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

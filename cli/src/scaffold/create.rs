@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use nyl_compiler::control::Kind;
-use nyl_runtime::scaffold::{NewGroup, NewRelease, NewTarget};
+use nyl_runtime::scaffold::{Class, NewGroup, NewRelease, NewTarget, NewUnit};
 
-use super::{Destined, confirm, is_attended};
+use super::Destined;
 use crate::Status;
+use crate::terminal::{confirm, is_attended};
 
 #[derive(Args)]
 pub struct Named {
@@ -104,6 +105,80 @@ pub enum Command {
         #[arg(long, conflicts_with = "output")]
         colocate: bool,
     },
+    /// An Environment
+    Environment(Selecting),
+    /// An EnvironmentTemplate
+    EnvironmentTemplate(Selecting),
+    /// A unit of an environment
+    #[command(subcommand)]
+    Unit(Unit),
+}
+
+#[derive(Args)]
+pub struct Selecting {
+    #[command(flatten)]
+    named: Named,
+    /// A label that its units have; repeat it for several. By default environment=NAME
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    select: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    parts.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+}
+
+#[derive(Args)]
+pub struct Member {
+    #[command(flatten)]
+    named: Named,
+    /// The Environment or template whose labels it gets. Needed unless the project has only one
+    #[arg(short, long)]
+    environment: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Module {
+    #[command(flatten)]
+    member: Member,
+    /// The root module's folder, from the project's root
+    #[arg(long, value_name = "FOLDER")]
+    source: String,
+}
+
+#[derive(Subcommand)]
+pub enum Unit {
+    /// A Command
+    Command {
+        #[command(flatten)]
+        member: Member,
+        /// The program and its arguments
+        #[arg(last = true, required = true)]
+        program: Vec<String>,
+    },
+    /// An OpenTofu module
+    Opentofu(Module),
+    /// A Terraform module
+    Terraform(Module),
+    /// An OciImage
+    Image {
+        #[command(flatten)]
+        member: Member,
+        /// The build context, from the project's root
+        #[arg(long, value_name = "FOLDER")]
+        context: String,
+        /// Where to push it, without a tag
+        #[arg(long)]
+        repository: String,
+    },
+    /// A KubernetesPublication
+    Publication {
+        #[command(flatten)]
+        member: Member,
+        /// The target to publish. Needed unless the project has only one
+        #[arg(long)]
+        target: Option<String>,
+    },
 }
 
 pub fn run(command: Command) -> Status {
@@ -132,6 +207,22 @@ pub fn run(command: Command) -> Status {
         Command::AppProject(named) => scaffold.app_project(&named.name, named.output.as_deref()),
         Command::ApplicationGroup { named, source, colocate } => {
             scaffold.group(&named.name, &NewGroup { source, colocate }, named.output.as_deref())
+        }
+        Command::Environment(Selecting { named: Named { name, output }, select }) => {
+            scaffold.environment(Class::Environment, &name, select.into_iter().collect(), output.as_deref())
+        }
+        Command::EnvironmentTemplate(Selecting { named: Named { name, output }, select }) => {
+            scaffold.environment(Class::EnvironmentTemplate, &name, select.into_iter().collect(), output.as_deref())
+        }
+        Command::Unit(unit) => {
+            let (Member { named, environment }, new) = match unit {
+                Unit::Command { member, program } => (member, NewUnit::Command(program)),
+                Unit::Opentofu(Module { member, source }) => (member, NewUnit::OpenTofu { module: source }),
+                Unit::Terraform(Module { member, source }) => (member, NewUnit::Terraform { module: source }),
+                Unit::Image { member, context, repository } => (member, NewUnit::Image { context, repository }),
+                Unit::Publication { member, target } => (member, NewUnit::Publication { target }),
+            };
+            scaffold.unit(&named.name, &new, environment.as_deref(), named.output.as_deref())
         }
     }?;
     super::show(&done)?;

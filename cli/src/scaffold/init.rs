@@ -5,12 +5,14 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use nyl_compiler::settings::VendorMode;
-use nyl_compiler::{Diagnostic, Options};
+use nyl_compiler::{Diagnostic, Options, codes};
+use nyl_runtime::cluster::capture::Request;
 use nyl_runtime::scaffold::{ASSUMED_VERSION, Init, Start, current_context, origin_url};
 
-use super::{Destined, ask, is_attended, note};
+use super::{Destined, note};
+use crate::Status;
 use crate::render::Rendering;
-use crate::{Status, terminal};
+use crate::terminal::{self, ask, confirm, is_attended};
 
 /// The URL of the project's own repository.
 const OWN_REPOSITORY: &str = ".";
@@ -69,7 +71,7 @@ struct Resources {
     /// Read the cluster's version and APIs afterwards, as `nyl capture cluster` does
     #[arg(long, conflicts_with_all = ["no_capture_cluster", "no_context"])]
     capture_cluster: bool,
-    /// Do not offer to
+    /// Do not offer to read them
     #[arg(long)]
     no_capture_cluster: bool,
     /// The name of the DeploymentTarget. By default the Cluster's
@@ -108,6 +110,11 @@ pub fn run(arguments: &Arguments) -> Status {
     let file = &arguments.resources.output;
     let start = (!arguments.minimal).then(|| arguments.start()).transpose()?;
     if let Some(start) = start.as_ref().filter(|_| file == "-") {
+        if arguments.resources.capture_cluster {
+            return Err(Diagnostic::error(codes::USAGE, "--capture-cluster needs a file to write to")
+                .fix("give --output a file")
+                .into());
+        }
         terminal::print(start.text()?)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -118,17 +125,24 @@ pub fn run(arguments: &Arguments) -> Status {
     });
     let init = Init { vendor, start: start.map(|start| (start, file.clone())) };
     let setup = Rendering { no_cache: true, ..Rendering::default() }.setup(Options::default());
-    let (_project, done) = init.run(&arguments.dir, setup)?;
+    let (project, done) = init.run(&arguments.dir, setup)?;
     super::show(&done)?;
     let Some((start, _)) = &init.start else { return Ok(ExitCode::SUCCESS) };
 
     if start.repo_url == OWN_REPOSITORY {
         note(&format!("`repoURL` in {file} is this repository; before you publish, set the URL that Argo CD reads"));
     }
-    note(&format!(
-        "charts are rendered for Kubernetes {ASSUMED_VERSION} until `nyl capture cluster {}`",
-        start.cluster
-    ));
+    if project.repository.is_none() {
+        note("rendering works here already; `diff-tree`, `publish-tree` and environments need `git init` and a commit");
+    }
+    let command = format!("`nyl capture cluster {}`", start.cluster);
+    if arguments.wants_capture(start)? {
+        let retry = |problem: Diagnostic| problem.note(format!("the project is written, and {command} tries again"));
+        crate::cluster::capture::record(&project.root, &start.cluster, Request::default())
+            .map_err(|problems| problems.into_iter().map(retry).collect::<Vec<_>>())?;
+    } else {
+        note(&format!("charts are rendered for Kubernetes {ASSUMED_VERSION} until {command}"));
+    }
     let first = if start.group.is_some() { "release web" } else { "application-group apps" };
     let folder =
         if arguments.dir.as_os_str() == "." { String::new() } else { format!(", in {}", arguments.dir.display()) };
@@ -137,6 +151,16 @@ pub fn run(arguments: &Arguments) -> Status {
 }
 
 impl Arguments {
+    /// No cluster is asked without a flag or a yes.
+    fn wants_capture(&self, start: &Start) -> Result<bool, Diagnostic> {
+        let Resources { capture_cluster, no_capture_cluster, .. } = self.resources;
+        let is_settled = capture_cluster || no_capture_cluster || self.yes || !is_attended();
+        match start.context.as_deref().filter(|_| !is_settled) {
+            Some(context) => confirm(&format!("Read the version and APIs of the cluster at the context {context:?}?")),
+            None => Ok(capture_cluster),
+        }
+    }
+
     fn start(&self) -> Result<Start, Diagnostic> {
         let given = &self.resources;
         let settle = |given: &Option<String>, question: &str, default: &str| match given {

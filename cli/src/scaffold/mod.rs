@@ -4,14 +4,12 @@ pub mod create;
 pub mod delete;
 pub mod init;
 
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::Args;
 use nyl_compiler::control::Destination;
-use nyl_compiler::{Diagnostic, Options, Outcome, codes};
+use nyl_compiler::{Diagnostic, Options, Outcome};
 use nyl_runtime::Project;
-use nyl_runtime::project::io_problem;
 use nyl_runtime::scaffold::{Done, Scaffold, Touch};
 
 use crate::render::Rendering;
@@ -53,20 +51,4 @@ fn show(done: &Done) -> Result<(), Diagnostic> {
 
 fn note(text: &str) {
     terminal::say(&format!("{BOLD}note{BOLD:#}: {text}\n"));
-}
-
-fn is_attended() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
-/// The answer, or `default` for an empty one.
-fn ask(question: &str, default: &str) -> Result<String, Diagnostic> {
-    terminal::say(&format!("{BOLD}{question}{BOLD:#} [{default}] "));
-    let answer = io::stdin().lines().next().transpose().map_err(io_problem("read", "standard input"))?;
-    let answer = answer.ok_or_else(|| Diagnostic::error(codes::USAGE, "the question was not answered"))?;
-    Ok(Some(answer.trim()).filter(|answer| !answer.is_empty()).unwrap_or(default).into())
-}
-
-fn confirm(question: &str) -> Result<bool, Diagnostic> {
-    Ok(matches!(&*ask(question, "y/N")?.to_lowercase(), "y" | "yes"))
 }

@@ -17,7 +17,7 @@ use tracing_subscriber::prelude::*;
 
 pub use diagnostics::show;
 pub use progress::{Progress, ProgressMode};
-pub use prompt::{confirm, is_attended};
+pub use prompt::{ask, confirm, is_attended};
 pub use statistics::show_statistics;
 
 pub const BOLD: Style = Style::new().bold();

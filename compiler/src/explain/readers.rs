@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::control::Target;
 use crate::place::{Place, is_within};
 use crate::query::{Fact, Outcome, Scope, Trace};
+use crate::source::SourceRequest;
 use crate::{Compiler, RenderedTree, control, release, settings};
 
 /// What one target reads of a file.
@@ -25,11 +26,20 @@ pub struct Reader {
 }
 
 impl Compiler {
-    /// `path` is a file or a folder. `None` if the tree depends on nothing there.
-    pub fn readers(&self, rendered: &RenderedTree, path: &str) -> Outcome<Option<Readers>> {
+    /// `path` is a file or a folder. `is_copy` says whether it holds a source's vendored copy. `None` if the tree
+    /// depends on nothing there.
+    pub fn readers(
+        &self,
+        rendered: &RenderedTree,
+        path: &str,
+        is_copy: impl Fn(&SourceRequest) -> bool,
+    ) -> Outcome<Option<Readers>> {
         let (target, scope) = (self.target(&rendered.tree.target)?, Scope::target(&rendered.tree.target));
         let reads = |trace: &Trace| -> Vec<String> {
-            let facts = trace.iter().map(|(fact, _)| fact).filter(|fact| self.answers(path, fact, target));
+            let facts = trace.iter().map(|(fact, _)| fact).filter(|fact| match fact {
+                Fact::Source(request) => is_copy(request),
+                _ => self.answers(path, fact, target),
+            });
             facts.map(Fact::to_string).collect()
         };
         let releases = rendered.tree.releases.iter().map(|release| Reader {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::draft::Draft;
 use super::init::CONTROL_FILE;
 use super::resources::{self, New, usage};
-use super::{Done, Scaffold, refusal, stream};
+use super::{Class, Done, Scaffold, refusal, stream};
 use crate::{Project, Renderer};
 
 const COLOCATED: &str = "_application-group.yaml";
@@ -45,8 +45,8 @@ pub struct NewRelease {
 type Way = (Draft, Vec<String>);
 
 impl Scaffold {
-    pub fn has(&self, kind: Kind, name: &str) -> bool {
-        self.find(kind, name).is_ok()
+    pub fn has(&self, class: impl Into<Class>, name: &str) -> bool {
+        self.find(class, name).is_ok()
     }
 
     pub fn repository(&self, name: &str, url: &str, publish_url: Option<&str>, to: Option<&Path>) -> Outcome<Done> {
@@ -230,7 +230,14 @@ impl Scaffold {
     }
 
     /// The resource that is named, else the `likely` one, else the only one.
-    fn choose(&self, kind: Kind, named: Option<&str>, likely: &str, flag: &str) -> Outcome<String> {
+    pub(super) fn choose(
+        &self,
+        kind: impl Into<Class>,
+        named: Option<&str>,
+        likely: &str,
+        flag: &str,
+    ) -> Outcome<String> {
+        let kind = kind.into();
         let all: Vec<_> = self.declared(kind).into_iter().map(|one| one.name()).collect();
         match (named, &all[..]) {
             (Some(named), _) => self.find(kind, named).map(|_| named.into()),
@@ -239,13 +246,13 @@ impl Scaffold {
             (_, []) => {
                 Err(usage(format!("the project has no {kind}")).fix("declare one first, with `nyl create`").into())
             }
-            _ => Err(usage(format!("there are several of {kind}"))
+            _ => Err(usage(format!("the project has more than one {kind}"))
                 .fix(format!("choose with {flag}: {}", all.join(", ")))
                 .into()),
         }
     }
 
-    fn create(&self, new: &New, to: Option<&Path>) -> Outcome<Done> {
+    pub(super) fn create(&self, new: &New, to: Option<&Path>) -> Outcome<Done> {
         let mut draft = Draft::of(&self.project);
         self.declare(&mut draft, new, to)?;
         self.finish(new, vec![(draft, Vec::new())])
@@ -253,8 +260,8 @@ impl Scaffold {
 
     /// Adds `new` to the file `to`, else to the one that `init` wrote, else to one of its own.
     fn declare(&self, draft: &mut Draft, new: &New, to: Option<&Path>) -> Outcome<()> {
-        if let Ok(existing) = self.find(new.kind, &new.name) {
-            let message = format!("there is a {} named `{}` already", new.kind, new.name);
+        if let Ok(existing) = self.find(new.class, &new.name) {
+            let message = format!("the {} `{}` exists already", new.class, new.name);
             let problem = Diagnostic::error(codes::RESOURCE_DUPLICATE, message).at(existing.span("metadata.name"));
             return Err(problem.fix("choose another name").into());
         }
@@ -267,14 +274,14 @@ impl Scaffold {
         draft.set(&file, Some(stream::append(&draft.text(&file)?.unwrap_or_default(), &new.text())));
         let drafted = Renderer::open(draft.project(), self.setup.clone())?;
         let unseen = |_| usage(format!("nyl would not find a resource in {file}")).fix(SEEN);
-        Ok(drafted.compiler.inventory().get(new.kind, &new.name).map(drop).map_err(unseen)?)
+        Ok(new.class.find(drafted.compiler.inventory(), &new.name).map(drop).map_err(unseen)?)
     }
 
     fn finish(&self, new: &New, ways: Vec<Way>) -> Outcome<Done> {
-        let mut done = self.take_first_sound(&new.kind.to_string(), &new.name, ways)?;
+        let mut done = self.take_first_sound(&new.class.to_string(), &new.name, ways)?;
         // A draft cannot tell that Git is going to ignore a new file.
         let written = Renderer::open(Project::find(&self.project.root)?, self.setup.clone())?;
-        if written.compiler.inventory().get(new.kind, &new.name).is_err() {
+        if new.class.find(written.compiler.inventory(), &new.name).is_err() {
             done.notes.push(format!("nyl does not find it there: {SEEN}"));
         }
         Ok(done)

@@ -2,9 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use nyl_cache::{Digest, FileMemo};
@@ -12,7 +9,7 @@ use nyl_compiler::place::is_within;
 use nyl_compiler::world::{Bytes, Entry, EntryKind, Seen};
 use nyl_compiler::{Diagnostic, codes};
 
-use crate::project::{Project, ProjectFiles, io_problem, without_links};
+use crate::project::{Project, ProjectFiles, io_problem, replace_file};
 
 /// What happened to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,25 +69,13 @@ impl Draft {
             let path = self.base.root.join(name);
             let touch = if path.exists() { Touch::Changed } else { Touch::Created };
             let done = match text {
-                Some(text) => replace(&without_links(&path).unwrap_or(path), text).map(|()| touch),
+                Some(text) => replace_file(&path, text).map(|()| touch),
                 None => fs::remove_file(path).map(|()| Touch::Removed),
             };
             Ok((done.map_err(io_problem("write", name))?, name.clone()))
         };
         self.files.iter().map(write).collect()
     }
-}
-
-/// By rename, so that a full disk cannot cut short a file that holds other resources.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    if let Ok(old) = fs::metadata(path) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(text.as_bytes())?;
-    file.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
 impl ProjectFiles for Draft {

@@ -1,8 +1,10 @@
 //! Starts projects, and adds and removes their resources. Each change is compiled first, and made only if it breaks
 //! nothing.
 
+mod class;
 mod create;
 mod draft;
+mod environments;
 mod init;
 mod resources;
 mod stream;
@@ -11,16 +13,18 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use nyl_compiler::control::Kind;
+use nyl_compiler::diagnostic::distinct;
 use nyl_compiler::document::Declaration;
 use nyl_compiler::settings::Settings;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
 
 use crate::project::{io_problem, without_links};
 use crate::{Project, Renderer, Setup};
+pub use class::Class;
 pub use create::{NewGroup, NewRelease, NewTarget};
 use draft::Draft;
 pub use draft::Touch;
+pub use environments::NewUnit;
 pub use init::{Init, Start, current_context, origin_url};
 pub use resources::ASSUMED_VERSION;
 use resources::usage;
@@ -52,25 +56,36 @@ impl Scaffold {
         Ok(Self { settings: project.settings()?, project, setup, current, _turn })
     }
 
-    fn declared(&self, kind: Kind) -> Vec<&Arc<Declaration>> {
-        self.current.compiler.inventory().all(kind).collect()
+    fn declared(&self, class: impl Into<Class>) -> Vec<&Arc<Declaration>> {
+        class.into().all(self.current.compiler.inventory())
     }
 
-    fn find(&self, kind: Kind, name: &str) -> Outcome<&Arc<Declaration>> {
+    fn find(&self, class: impl Into<Class>, name: &str) -> Outcome<&Arc<Declaration>> {
         let inventory = self.current.compiler.inventory();
-        inventory.get(kind, name).map_err(|missing| [inventory.problems.clone(), vec![missing]].concat())
+        class.into().find(inventory, name).map_err(|missing| [inventory.problems.clone(), vec![missing]].concat())
     }
 
     /// Removes a resource, unless others need it. Returns its text too.
-    pub fn delete(&self, kind: Kind, name: &str, dry_run: bool) -> Outcome<(Done, String)> {
-        let (declaration, mut draft) = (self.find(kind, name)?, Draft::of(&self.project));
+    pub fn delete(&self, class: Class, name: &str, dry_run: bool) -> Outcome<(Done, String)> {
+        let (declaration, mut draft) = (self.find(class, name)?, Draft::of(&self.project));
+        if let Some(other) = self.declared(class).into_iter().filter(|one| one.name() == name).nth(1) {
+            let problem = usage(format!("more than one {class} is named `{name}`"));
+            let problem = problem.at(declaration.span("metadata.name")).label(other.span("metadata.name"), "and here");
+            return Err(problem.fix("remove the one that you mean from its file").into());
+        }
         let file = &declaration.file.path;
         let changed = || Diagnostic::error(codes::FILE_CHANGED, format!("{file} changed while it was being read"));
         let text = draft.text(file)?.ok_or_else(changed)?;
         let (left, removed) = stream::remove(&text, declaration.number).ok_or_else(changed)?;
         let touch = if left.is_some() { Touch::Changed } else { Touch::Removed };
         draft.set(file, left);
-        let notes = self.check(&draft, name).map_err(refusal(format!("the project needs the {kind} `{name}`")))?;
+        let mut notes = self.check(&draft, name).map_err(refusal(format!("the project needs the {class} `{name}`")))?;
+        let remains = match class {
+            Class::Control(_) => None,
+            Class::Unit => Some("what it made stays until `nyl reconcile --allow-teardown` or `nyl teardown`"),
+            _ => Some("its state and resources stay, and tearing them down now takes --state-repository"),
+        };
+        notes.extend(remains.map(String::from));
         Ok((Done { files: if dry_run { vec![(touch, file.to_string())] } else { draft.write()? }, notes }, removed))
     }
 
@@ -105,7 +120,8 @@ impl Scaffold {
 
 fn errors(renderer: &mut Renderer) -> Diagnostics {
     let found = renderer.attempt(|renderer| renderer.compiler.validate()).err().unwrap_or_default();
-    found.into_iter().filter(Diagnostic::is_error).collect()
+    let of_environments = crate::run::validate(&renderer.compiler).err().unwrap_or_default();
+    distinct(found.into_iter().chain(of_environments)).into_iter().filter(Diagnostic::is_error).collect()
 }
 
 /// Says first that nothing was done, because the errors that follow are of files that were never written.

@@ -1,10 +1,12 @@
 //! The text of each new resource. All that a user gave goes through the YAML writer.
 
-use nyl_compiler::control::{Destination, GITOPS, KUBERNETES_GITOPS, Kind};
+use nyl_compiler::control::{Destination, KUBERNETES_GITOPS, Kind};
 use nyl_compiler::document::{NamespaceName, RelativePath, RepositoryUrl, is_subdomain};
 use nyl_compiler::{Diagnostic, codes};
 use nyl_yaml::Value;
 use serde_json::json;
+
+use super::Class;
 
 pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 /// A Cluster starts with this version and its stable APIs, so that charts render before it has been captured.
@@ -34,11 +36,13 @@ const ASSUMED_APIS: [&str; 22] = [
     "v1",
 ];
 
-/// A control resource that is not in any file yet.
+/// A resource that is not in any file yet.
 #[derive(Clone)]
 pub(super) struct New {
-    pub(super) kind: Kind,
+    pub(super) class: Class,
+    pub(super) kind: String,
     pub(super) name: String,
+    pub(super) labels: Value,
     pub(super) spec: Value,
 }
 
@@ -55,7 +59,7 @@ pub(super) fn namespace(name: &str) -> Result<NamespaceName, Diagnostic> {
     name.to_owned().try_into().map_err(usage)
 }
 
-/// For a field of a group, whose `spec` is a template.
+/// For a field of a group or a unit, whose `spec` is a template.
 pub(super) fn literal(text: &str) -> Result<&str, Diagnostic> {
     let is_plain = !["{{", "{%", "{#"].iter().any(|tag| text.contains(tag));
     is_plain.then_some(text).ok_or_else(|| usage(format!("{text:?} would be read as a template")))
@@ -67,10 +71,11 @@ pub(super) fn folder(path: &str) -> Result<String, Diagnostic> {
 }
 
 impl New {
-    pub(super) fn of(kind: Kind, name: &str, mut spec: Value) -> Result<Self, Diagnostic> {
+    pub(super) fn of(class: impl Into<Class>, name: &str, mut spec: Value) -> Result<Self, Diagnostic> {
         require_name(name)?;
         drop_nulls(&mut spec);
-        Ok(Self { kind, name: name.into(), spec })
+        let class = class.into();
+        Ok(Self { class, kind: class.to_string(), name: name.into(), labels: Value::Null, spec })
     }
 
     pub(super) fn repository(name: &str, url: &str, publish_url: Option<&str>) -> Result<Self, Diagnostic> {
@@ -96,35 +101,46 @@ impl New {
     }
 
     pub(super) fn text(&self) -> String {
-        let Self { kind, name, spec } = self;
-        let purpose = match kind {
-            Kind::GitRepository => "A repository that trees are published to, or that sources are read from.".into(),
-            Kind::Cluster => {
-                format!("Charts are rendered for `kubernetes`. `nyl capture cluster {name}` reads it from the cluster.")
-            }
-            Kind::ArgoCDInstance => "The Argo CD that syncs each target that names it in `argocdRef`.".into(),
-            Kind::DeploymentTarget => {
-                "One rendered tree: a Cluster, its `values`, and the branch that Argo CD reads.".into()
-            }
-            Kind::ApplicationGroup => "Each Release in this group's folder becomes an Argo CD Application.".into(),
-            Kind::AppProjectDefinition => "The AppProject of each group that names this in `projectRef`.".into(),
-        };
-        let api_version = if *kind == Kind::GitRepository { GITOPS } else { KUBERNETES_GITOPS };
-        let document = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec});
-        format!("# {purpose}\n{}", nyl_yaml::to_string(&document))
+        let Self { class, kind, name, labels, spec } = self;
+        let mut metadata = json!({"name": name, "labels": labels});
+        drop_nulls(&mut metadata);
+        let document = json!({"apiVersion": class.api_version(), "kind": kind, "metadata": metadata, "spec": spec});
+        format!("# {}\n{}", self.about().1.replace("NAME", name), nyl_yaml::to_string(&document))
     }
 
     /// Below the scaffold path.
     pub(super) fn default_file(&self) -> String {
-        let folder = match self.kind {
-            Kind::GitRepository => "repositories",
-            Kind::Cluster => "clusters",
-            Kind::ArgoCDInstance => "argocd-instances",
-            Kind::DeploymentTarget => "targets",
-            Kind::ApplicationGroup => "application-groups",
-            Kind::AppProjectDefinition => "projects",
-        };
-        format!("{folder}/{}.yaml", self.name)
+        format!("{}/{}.yaml", self.about().0, self.name)
+    }
+
+    /// Its folder, and what it is for.
+    fn about(&self) -> (&'static str, &'static str) {
+        match self.class {
+            Class::Control(Kind::GitRepository) => {
+                ("repositories", "A repository that trees are published to, or that sources are read from.")
+            }
+            Class::Control(Kind::Cluster) => (
+                "clusters",
+                "Charts are rendered for `kubernetes`. `nyl capture cluster NAME` reads it from the cluster.",
+            ),
+            Class::Control(Kind::ArgoCDInstance) => {
+                ("argocd-instances", "The Argo CD that syncs each target that names it in `argocdRef`.")
+            }
+            Class::Control(Kind::DeploymentTarget) => {
+                ("targets", "One rendered tree: a Cluster, its `values`, and the branch that Argo CD reads.")
+            }
+            Class::Control(Kind::ApplicationGroup) => {
+                ("application-groups", "Each Release in this group's folder becomes an Argo CD Application.")
+            }
+            Class::Control(Kind::AppProjectDefinition) => {
+                ("projects", "The AppProject of each group that names this in `projectRef`.")
+            }
+            Class::Environment => ("environments", "Commit, and `nyl state init -e NAME` starts its state."),
+            Class::EnvironmentTemplate => {
+                ("environment-templates", "Commit, and `nyl state init -e pr-1 --template NAME` starts an instance.")
+            }
+            Class::Unit => ("units", "Each environment that selects its labels creates, updates and removes it."),
+        }
     }
 }
 

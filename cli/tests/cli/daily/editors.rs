@@ -33,6 +33,16 @@ fn the_schema_of_all_kinds_takes_the_fixtures_and_refuses_what_nyl_refuses() {
     for wrong in [json!({}), json!({"destination": {"name": 1}}), json!({"destination": {}, "valuez": {}})] {
         assert!(check(&cluster(wrong)).is_err());
     }
+    let cases = [
+        ("gitops.nyl/v1", "Environment", json!({"protectedRefs": ["main"]}), json!({"parameters": {}})),
+        ("gitops.nyl/v1", "EnvironmentTemplate", json!({"parameters": {}}), json!({"parameters": {"a": {}}})),
+        ("units.gitops.nyl/v1", "Command", json!({"command": ["a"], "approval": "manual"}), json!({"approval": "no"})),
+        ("units.gitops.nyl/v1", "OpenTofu", json!({"timeout": "1h", "enabled": false}), json!({"dependsOn": "a"})),
+    ];
+    for (api_version, kind, right, wrong) in cases {
+        let with = |spec| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+        assert_eq!((check(&with(right)), check(&with(wrong)).is_err()), (Ok(()), true), "{kind}");
+    }
 }
 
 #[test]

@@ -94,6 +94,7 @@ gitops.yaml is read by 1 target
     Release apps/web in apps/web.yaml: the value values.color
 ";
     assert_eq!(sandbox.nyl(&["explain", "gitops.yaml"]).stdout, expected);
+    assert!(sandbox.nyl(&["explain", "."]).stdout.starts_with(". is read by 1 target"));
     sandbox.nyl(&["explain", "missing.yaml"]).fails("NYL-IO");
 }
 
@@ -105,7 +106,6 @@ fn a_code_has_a_meaning_and_a_fix_outside_any_project() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn an_object_of_a_chart_names_its_template_and_values_but_no_secret() {
     let mut sandbox = Sandbox::new();
     sandbox.write("chart/Chart.yaml", "apiVersion: v2\nname: demo\nversion: 1.0.0\n");
@@ -133,4 +133,28 @@ fn an_object_of_a_chart_names_its_template_and_values_but_no_secret() {
         let run = sandbox.nyl(&["explain", SETTINGS, "--allow-secret-inputs", "-o", format]);
         run.succeeds().says("env.NYL_PAINT").never_says("hunter2");
     }
+}
+
+#[test]
+fn a_file_of_units_names_their_environments_in_a_project_without_targets() {
+    let sandbox = Sandbox::of_fixture("services");
+    let declared = |path| sandbox.nyl(&["explain", path, "-o", "json"]).succeeds().json()["environments"].take();
+    let units = declared("units.yaml");
+    assert_eq!(units[0]["units"], json!(["backups", "cache", "database", "worker"]));
+    assert_eq!((&units[1]["name"], &units[1]["units"]), (&json!("preview"), &json!(["cache", "database", "worker"])));
+    assert_eq!(
+        declared("environments.yaml")[0],
+        json!({"kind": "Environment", "name": "dev", "itself": true, "units": []})
+    );
+    assert_eq!(declared("nyl.toml"), json!([]));
+}
+
+#[test]
+fn a_target_that_only_an_environment_can_render_does_not_stop_the_answer() {
+    let sandbox = Sandbox::new();
+    let bound = "releaseInputs: {apps/web: {tag: {fromUnit: {unit: image, output: tag}}}}";
+    let publication = "publication: {repository: {repoURL: ../other.git}, revision: deploy}";
+    let head = "apiVersion: k8s.gitops.nyl/v1\nkind: DeploymentTarget\nmetadata: {name: bound}";
+    sandbox.write("bound.yaml", format!("{head}\nspec:\n  clusterRef: {{name: dev}}\n  {bound}\n  {publication}\n"));
+    sandbox.nyl(&["explain", "apps/web.yaml"]).succeeds().says("read by 1 target").says("`bound` reads units");
 }

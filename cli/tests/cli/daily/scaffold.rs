@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use crate::api_server::ApiServer;
 use crate::sandbox::{CONTROL, Run, Sandbox, files};
 
 /// A command line without quoting.
@@ -32,7 +33,7 @@ fn refused(sandbox: &Sandbox, line: &str, code: &str) -> Run {
 #[test]
 fn three_commands_lead_from_an_empty_folder_to_a_tree() {
     let sandbox = Sandbox::empty();
-    sound_after(&sandbox, "init").says("nyl create release web");
+    sound_after(&sandbox, "init").says("nyl create release web").says("git init");
     sound_after(&sandbox, "create release web").says("created applications/web.yaml");
     let text = sandbox.read("applications/web.yaml");
     let (release, example) = text.split_once("# ---").unwrap();
@@ -47,7 +48,7 @@ fn init_takes_the_origin_without_its_credentials_and_a_clone_renders() {
     let sandbox = Sandbox::empty();
     sandbox.git(&["init", "-q"]);
     sandbox.git(&["remote", "add", "origin", "https://user:hunter2@git.example.test/shop.git"]);
-    nyl(&sandbox, "init deploy/prod -y").succeeds().never_says("hunter2");
+    nyl(&sandbox, "init deploy/prod -y").succeeds().never_says("hunter2").never_says("git init");
     assert!(sandbox.read("deploy/prod/gitops.yaml").contains("repoURL: https://git.example.test/shop.git\n"));
     sandbox.commit("Start");
     sandbox.git(&["clone", "-q", ".", "../clone"]);
@@ -210,7 +211,6 @@ fn a_broken_project_can_be_mended_but_not_broken_further() {
 }
 
 #[test]
-#[ignore = "needs helm"]
 fn a_new_component_renders_in_a_new_project() {
     let sandbox = Sandbox::empty();
     for line in ["init", "create release web", "create component shop/v1 WebService"] {
@@ -221,4 +221,65 @@ fn a_new_component_renders_in_a_new_project() {
         "---\napiVersion: components.k8s.nyl/v1\nkind: shop/v1/WebService\nmetadata: {name: a, namespace: web}\n";
     sandbox.append("applications/web.yaml", &format!("{used}spec: {{replicas: 3}}\n")).render(&[]).succeeds();
     assert_eq!(sandbox.object("default/applications/web/deployment.apps/web/a.yaml")["spec"]["replicas"], 3);
+}
+
+#[test]
+fn a_new_environment_runs_its_new_unit() {
+    let sandbox = Sandbox::new();
+    refused(&sandbox, "create unit command hello -- true", "NYL-USAGE").says("no Environment");
+    sound_after(&sandbox, "create environment dev");
+    refused(&sandbox, "create unit command hello -- echo {{x}}", "NYL-USAGE");
+    sound_after(&sandbox, "create unit command hello -- echo no 0440");
+    sandbox.commit("Start");
+    nyl(&sandbox, "state init -e dev").succeeds();
+    nyl(&sandbox, "reconcile -e dev").succeeds().says("[dev/hello] no 0440");
+}
+
+#[test]
+fn environments_and_units_come_and_go_and_keep_what_they_need() {
+    let sandbox = Sandbox::new();
+    let before = sources(&sandbox);
+    let created = [
+        "environment-template preview --select tier=preview",
+        "environment live",
+        "unit opentofu network --source infra/network",
+        "unit terraform database --source infra/database -e preview",
+        "unit image web --context app --repository registry.example.test/web",
+        "unit publication tree",
+    ];
+    created.iter().for_each(|what| _ = sound_after(&sandbox, &format!("create {what}")));
+    let listed = nyl(&sandbox, "get environments -o json").succeeds().json();
+    let counts = [0, 1].map(|at| format!("{} {}", listed["items"][at]["name"], listed["items"][at]["units"]));
+    assert_eq!(counts, [r#""live" "3""#, r#""preview" "1""#]);
+    refused(&sandbox, "create unit image other --context app --repository Not:valid", "NYL-CHANGE-REFUSED");
+    refused(&sandbox, "create unit publication network", "NYL-RESOURCE-DUPLICATE");
+    refused(&sandbox, "delete target dev", "NYL-CHANGE-REFUSED");
+
+    let needs = "  dependsOn: [network]\n  target: dev\n";
+    refused(sandbox.edit("gitops.yaml", "  target: dev\n", needs), "delete unit network", "NYL-CHANGE-REFUSED");
+    sandbox.write("twin.yaml", "apiVersion: units.gitops.nyl/v1\nkind: Command\nmetadata: {name: web}\nspec: {}\n");
+    refused(&sandbox, "delete unit web", "NYL-USAGE").says("twin.yaml");
+    sandbox.remove("twin.yaml");
+    for what in
+        ["unit tree", "unit network", "unit database", "unit web", "environment live", "environment-template preview"]
+    {
+        sound_after(&sandbox, &format!("delete {what}")).says("stay");
+    }
+    assert_eq!(sources(&sandbox), before);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver"]
+fn init_captures_the_cluster_only_when_asked() {
+    let mut sandbox = Sandbox::empty();
+    ApiServer::shared().serve(&mut sandbox);
+    nyl(&sandbox, "init plain").succeeds().says("until `nyl capture cluster admin`");
+    nyl(&sandbox, "init captured --capture-cluster").succeeds().never_says("until");
+    let has_kinds = |folder: &str| sandbox.read(&format!("{folder}/gitops.yaml")).contains("- apps/v1/Deployment\n");
+    assert_eq!((has_kinds("plain"), has_kinds("captured")), (false, true));
+    nyl(&sandbox, "validate captured --strict --validate").succeeds();
+    nyl(&sandbox, "init lost --capture-cluster --context absent")
+        .fails("NYL-CLUSTER-ACCESS")
+        .says("project is written");
+    refused(&sandbox, "init --capture-cluster --output -", "NYL-USAGE");
 }
