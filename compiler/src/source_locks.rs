@@ -8,6 +8,7 @@ use nyl_yaml::{Located, Piece, Step, Value};
 use crate::control::{ApplicationGroup, DeploymentTarget, GitRepository, Kind, inventory};
 use crate::diagnostic::Span;
 use crate::document::{Declaration, is_templated, steps, steps_to, text_at};
+use crate::environment::PUBLICATION;
 use crate::query::{Cx, Db, Outcome, Scope, gather};
 use crate::release::Binding;
 use crate::source::SourceRequest;
@@ -47,12 +48,16 @@ pub(crate) fn find(db: &dyn Db, group: Option<&str>) -> Outcome<Vec<SourceLock>>
             places.push((declaration, name, format!("ApplicationGroup {name}"), steps("spec.source")));
         }
     }
-    for declaration in inventory.all(Kind::DeploymentTarget) {
-        for (release, inputs) in declaration.outline["spec"]["releaseInputs"].as_object().into_iter().flatten() {
+    let declared = inventory.all(Kind::DeploymentTarget).map(|target| (target, "target", "spec.releaseInputs"));
+    let units = inventory.orchestration.iter().filter(|one| one.kind() == PUBLICATION);
+    for (declaration, what, field) in
+        declared.chain(units.map(|unit| (unit, "unit", "spec.target.inline.releaseInputs")))
+    {
+        for (release, inputs) in at(&declaration.outline, &steps(field)).as_object().into_iter().flatten() {
             for (input, _) in inputs.as_object().into_iter().flatten().filter(|(_, bound)| bound["fromGit"].is_object())
             {
-                let subject = format!("input {input} of {release} in target {}", declaration.name());
-                let path = steps_to("spec.releaseInputs", &[release, input, "fromGit"]);
+                let subject = format!("input {input} of {release} in {what} {}", declaration.name());
+                let path = steps_to(field, &[release, input, "fromGit"]);
                 places.push((declaration, release.split('/').next().unwrap_or(release), subject, path));
             }
         }

@@ -64,3 +64,18 @@ fn the_inline_targets_of_environments_and_templates_are_vendored() {
     sandbox.remove("preview.yaml").nyl(&["vendor", "--check"]).fails("NYL-VENDOR-UNREFERENCED").says("db@2.0.0");
     sandbox.remove("vendor/artifacts").nyl(&["vendor", "--check"]).fails("NYL-VENDOR-MISSING").says("`live-tree`");
 }
+
+#[test]
+fn the_locks_of_an_inline_target_are_checked_and_moved() {
+    let from_git = "{repository: {repoURL: ../upstream/repo}, revision: main, commit: '', path: host.json}";
+    let (sandbox, _server) = bound_to_a_unit(&format!(
+        "target:
+    inline:
+      values: {{version: '{{{{ values.version }}}}'}}
+      releaseInputs: {{apps/web: {{host: {{fromGit: {from_git}}}}}}}"
+    ));
+    let (before, commit) = (sandbox.read("units.yaml"), sandbox.commit_upstream());
+    sandbox.nyl(&["update", "source-locks", "--check"]).fails("NYL-SOURCE-LOCK-STALE").says("in unit tree");
+    sandbox.nyl(&["update", "source-locks"]).succeeds();
+    assert_eq!(sandbox.read("units.yaml"), before.replace("commit: ''", &format!("commit: '{commit}'")));
+}
