@@ -1,5 +1,6 @@
 //! From an artifact's bytes to the files that the compiler reads.
 
+use nyl_compiler::chart::dependencies::as_folder;
 use nyl_compiler::source::SourceRequest;
 use nyl_compiler::world::{Bytes, Files, MAX_CHART_BYTES};
 use nyl_compiler::{Diagnostic, codes};
@@ -14,20 +15,10 @@ pub fn files(request: &SourceRequest, artifact: Bytes) -> Result<Files, Diagnost
             Err(Diagnostic::error(codes::LIMIT, "it is larger than the limit of 30 MiB"))
         }
         SourceRequest::Manifest { .. } | SourceRequest::GitFile { .. } => Ok(Files::from([("file".into(), artifact)])),
-        SourceRequest::Chart { .. } => packaged_chart(&artifact),
+        SourceRequest::Chart { .. } => archive::unpack_chart(&artifact).map(as_folder),
         SourceRequest::GitChart { .. } => archive::unpack_snapshot(&artifact, MAX_CHART_BYTES),
         SourceRequest::GitTree { .. } => archive::unpack_snapshot(&artifact, archive::MAX_TREE_BYTES),
     }
-}
-
-fn packaged_chart(artifact: &[u8]) -> Result<Files, Diagnostic> {
-    let mut files = archive::unpack_chart(artifact)?;
-    // Helm never applies `.helmignore` to a package, but these files will be loaded as a folder. The rules could reach
-    // subcharts that were archives when the chart was packaged.
-    if !nyl_compiler::chart::dependencies::without_ignored(&files).is_ok_and(|kept| kept.len() == files.len()) {
-        files.remove(".helmignore");
-    }
-    Ok(files)
 }
 
 /// A login page or a repository's web view would otherwise be cached as the manifest, and an empty answer would take its
