@@ -9,8 +9,8 @@ use nyl_compiler::validation::Report;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
 use super::{Branch, Description, Draft, Head, Permission, Publication, unseen};
-use crate::Renderer;
-use crate::git::Oid;
+use crate::git::{Oid, Repository};
+use crate::{Project, Renderer};
 
 /// How many differing files a refusal lists.
 const LISTED: usize = 20;
@@ -104,7 +104,7 @@ impl Renderer {
             // Fetching and verifying need nothing from the render. Their errors are kept for whoever asks next.
             scope.spawn(|| branches.head(branch).map(|head| prefixes.iter().for_each(|path| _ = head.prefix(path))));
             let source = project.source_state(&written)?;
-            require_provenance(&source, request.dirt)?;
+            require_provenance(project, &source, request.dirt)?;
             Ok::<_, Diagnostic>((source, self.compiler.trees(names)))
         })?;
         let (mut trees, mut warnings) = rendered?;
@@ -138,7 +138,7 @@ impl Renderer {
         unseen: &[String],
     ) -> Outcome<Vec<RenderedTree>> {
         let (Some(repository), Some(commit)) = (&self.project().repository, commit_of(source)) else {
-            return Err(Diagnostic::error(codes::SOURCE_DIRTY, "the project's repository has no commit yet").into());
+            return Err(without_commit(self.project().repository.as_ref()).into());
         };
         let refusal = |what: &str| {
             let problem =
@@ -183,10 +183,23 @@ fn commit_of(source: &SourceState) -> Option<Oid> {
     source.commit.as_ref()?.parse().ok()
 }
 
-fn require_provenance(source: &SourceState, dirt: Dirt) -> Result<(), Diagnostic> {
+fn without_commit(repository: Option<&Repository>) -> Diagnostic {
+    match repository
+        .and_then(|own| own.gix().config_snapshot().string("extensions.refStorage").map(|name| name.to_string()))
+    {
+        Some(format) if format != "files" => {
+            Diagnostic::error(codes::GIT, format!("nyl cannot read the refs of a clone in the `{format}` format"))
+                .fix("run `git refs migrate --ref-format=files`, or clone with `--ref-format=files`")
+        }
+        _ => Diagnostic::error(codes::SOURCE_DIRTY, "the project's repository has no commit yet"),
+    }
+}
+
+fn require_provenance(project: &Project, source: &SourceState, dirt: Dirt) -> Result<(), Diagnostic> {
     let refuse =
         |why| Err(Diagnostic::error(codes::SOURCE_DIRTY, why).fix("commit everything, as --require-clean asks"));
     match dirt {
+        Dirt::Refuse if source.dirty && source.commit.is_none() => Err(without_commit(project.repository.as_ref())),
         Dirt::Refuse if source.dirty => refuse("the checkout has uncommitted changes"),
         Dirt::Refuse if source.commit.is_none() => refuse("the project is not in a Git repository"),
         _ => Ok(()),

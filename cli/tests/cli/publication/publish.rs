@@ -149,6 +149,11 @@ fn a_project_without_a_commit_says_so() {
     let site = Site::new();
     site.git(&["update-ref", "-d", "HEAD"]);
     site.publish(&[]).fails("NYL-SOURCE-DIRTY").says("no commit yet");
+    // Written here, since only a recent Git can make such a clone.
+    site.append(".git/config", "[core]\nrepositoryFormatVersion = 1\n[extensions]\nrefStorage = reftable\n");
+    for flags in [&[][..], &["--require-clean"]] {
+        site.publish(flags).fails("NYL-GIT").says("--ref-format=files");
+    }
     site.remove(".git");
     site.publish(&["--require-clean"]).fails("NYL-SOURCE-DIRTY").says("not in a Git repository");
     let mut anonymous = site.nyl_command(&["publish-tree"]);
