@@ -67,6 +67,8 @@ def agreement(nyl: Path, charts: list[Path], scratch: Path) -> None:
             f"-f={file}" for file, r in checked if r["resource"]["kind"] in ("Namespace", "CustomResourceDefinition")
         ]
         kubectl("create", *first)
+        # Argo CD's own, where the catalog goes.
+        kubectl("create", "namespace", "argocd-t0")
         kubectl("wait", "--for=condition=Established", "crd", "--all")
         # The verdicts of all valid objects come from one run, and each invalid one has its own.
         dry_run = ["create", "--dry-run=server", "--validate=strict"]
@@ -77,6 +79,9 @@ def agreement(nyl: Path, charts: list[Path], scratch: Path) -> None:
         accepted = [str(file) for file, run in invalid if run.returncode == 0 or "AlreadyExists" in run.stderr]
 
     print(dict(collections.Counter(r["status"] for r in resources)))
+    # With the reason, since a refusal for another one would be no agreement.
+    refused = [f"{file.relative_to(out)}: {run.stderr.strip()}" for file, run in invalid if str(file) not in accepted]
+    print(f"Invalid here and refused by the server: {len(refused)}", *refused, sep="\n")
     print(f"Invalid here and accepted by the server: {len(accepted)}", *accepted, sep="\n")
     print(f"Valid here and refused by the server: {len(refusals)}", *refusals, sep="\n")
     sys.exit(1 if accepted else 0)
