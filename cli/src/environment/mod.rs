@@ -3,6 +3,7 @@
 mod arguments;
 mod console;
 mod exec;
+mod graph;
 mod report;
 
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ pub enum Command {
         #[command(flatten)]
         deciding: Deciding,
     },
+    /// Draw an environment's units, their states and their waves
+    Graph(graph::Arguments),
     /// Bring an environment's units in line with the source
     Reconcile {
         #[command(flatten)]
@@ -193,10 +196,7 @@ pub fn run(command: Command) -> Status {
     };
     match &command {
         Command::Plan { at, teardown, allow_teardown, deciding, .. } => {
-            let goal = match teardown {
-                true => Goal::Teardown { hold: false, confirm_removed: false },
-                false => Goal::Reconcile { allow_teardown: *allow_teardown },
-            };
+            let goal = planned(*teardown, *allow_teardown);
             perform(at, at.access(None), None, |session| session.plan(&deciding.run(session.request(goal))))
         }
         Command::Reconcile { at, allow_teardown, deciding, writing, running } => {
@@ -205,6 +205,7 @@ pub fn run(command: Command) -> Status {
         Command::Teardown { at, hold, confirm_removed, deciding, writing, running, .. } => {
             converge(at, Goal::Teardown { hold: *hold, confirm_removed: *confirm_removed }, deciding, writing, running)
         }
+        Command::Graph(arguments) => graph::run(arguments),
         Command::Exec(arguments) => Ok(exec::run(arguments)),
         Command::Status(at) => perform(at, at.access(None), None, |session| session.status()),
         Command::Hold(on) => on.state.perform(|session| session.hold(&on.units.names())),
@@ -216,6 +217,13 @@ pub fn run(command: Command) -> Status {
         Command::State(StateCommand::Forget(on)) => on.state.perform(|session| session.forget(&on.units.names())),
         Command::State(StateCommand::Delete(on)) => on.perform(|session| session.delete()),
         Command::Lease(LeaseCommand::Break(on)) => on.perform(|session| session.break_lease()),
+    }
+}
+
+fn planned(teardown: bool, allow_teardown: bool) -> Goal {
+    match teardown {
+        true => Goal::Teardown { hold: false, confirm_removed: false },
+        false => Goal::Reconcile { allow_teardown },
     }
 }
 

@@ -1,5 +1,6 @@
 //! Private checkouts of source commits. They are reset rather than made anew, which costs one `stat` a file.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
@@ -11,12 +12,16 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use nyl_cache::Stamp;
+use nyl_compiler::environment::state::Operation;
 use nyl_compiler::{Diagnostic, codes};
 use tempfile::TempDir;
 
-use super::SourceTree;
+use super::{Context, SourceTree};
+use crate::Project;
 use crate::git::{Mode, Result, TreeEntry};
 use crate::process::private_folder;
+use crate::project::io_problem;
+use crate::sources::is_lfs_pointer;
 
 /// Files are dated back to 2001, so that any write shows however coarse the file system's clock is.
 const DATE: Duration = Duration::from_secs(1_000_000_000);
@@ -71,6 +76,48 @@ impl Checkout<'_> {
         folder.ok_or_else(|| {
             Diagnostic::error(codes::FIELD_INVALID, format!("`{path}` is no folder of the source commit"))
         })
+    }
+
+    /// Gives a unit's inputs their content where the commit has only a Git LFS pointer. Without it, a tool would deploy
+    /// the pointer or a submodule's empty folder, and succeed. A teardown is not held up over what it may not need.
+    pub fn complete<'f>(
+        &self,
+        cx: &Context<'_>,
+        source: &SourceTree,
+        inputs: impl IntoIterator<Item = &'f TreeEntry>,
+    ) -> Result<()> {
+        let project = LazyCell::new(|| cx.shared.sources.project_at(source));
+        for input in inputs {
+            match self.complete_one(input, || (*project).clone()) {
+                Err(problem) if cx.job.operation == Operation::Teardown => cx.say(&problem.message),
+                completed => completed?,
+            }
+        }
+        Ok(())
+    }
+
+    fn complete_one(&self, input: &TreeEntry, project: impl Fn() -> Result<Project>) -> Result<()> {
+        let (name, path) = (&input.path, self.root.join(&input.path));
+        let otherwise = "or leave it out of the unit's inputs with `files` or .dockerignore";
+        if input.mode == Mode::Submodule {
+            return Err(Diagnostic::error(
+                codes::FIELD_INVALID,
+                format!("{name} is a submodule, and is not checked out"),
+            )
+            .fix(format!("keep its files in this repository, {otherwise}")));
+        }
+        let is_small = path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() < 1024);
+        if !(is_small && fs::read(&path).is_ok_and(|bytes| is_lfs_pointer(&bytes))) {
+            return Ok(());
+        }
+        let project = project()?;
+        let up = "../".repeat(project.folder_in_repository().split_terminator('/').count());
+        let content = project.files.file(&(up + name), u64::MAX)?.filter(|bytes| !is_lfs_pointer(bytes));
+        let content = content.ok_or_else(|| {
+            Diagnostic::error(codes::LFS_OBJECT, format!("{name} is only a Git LFS pointer in this clone"))
+                .fix(format!("run `git lfs pull`, {otherwise}"))
+        })?;
+        fs::write(path, &*content).map_err(io_problem("write", name))
     }
 
     /// Keeps it from being used again, because a process may still be at work in it.

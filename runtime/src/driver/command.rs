@@ -12,7 +12,8 @@ use nyl_yaml::{Map, Value};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Checkout, Context, Done, Driver, Failure, Origin, Prepared};
+use super::inputs::without_bom;
+use super::{Checkout, Context, Done, Driver, Failure, Origin, Prepared, recorded};
 
 const MOST_OUTPUTS: u64 = 1 << 20;
 
@@ -80,9 +81,7 @@ impl Driver for Command {
 
     fn prepare<'c>(&self, cx: &'c Context<'_>) -> Result<Box<dyn Prepared + 'c>, Diagnostic> {
         let job = &cx.job;
-        let damaged =
-            |why: String| Diagnostic::error(codes::STATE_INVALID, format!("its recorded spec is damaged: {why}"));
-        let spec = Spec::deserialize(&job.deployment.spec).map_err(|error| damaged(error.to_string()))?;
+        let spec: Spec = recorded(&job.deployment.spec)?;
         let mut inputs = json!({"values": spec.values.unwrap_or_default()});
         let arguments = match job.operation {
             Operation::Apply => spec.command,
@@ -92,9 +91,13 @@ impl Driver for Command {
                 spec.teardown.unwrap_or_default()
             }
         };
-        let (name, arguments) = arguments.split_first().ok_or_else(|| damaged("it names no program".into()))?;
+        let damaged = || Diagnostic::error(codes::STATE_INVALID, "its record is damaged: it names no program");
+        let (name, arguments) = arguments.split_first().ok_or_else(damaged)?;
         let source = cx.source()?;
         let checkout = cx.shared.checkouts.take(&source)?;
+        for glob in spec.files.iter().flatten() {
+            checkout.complete(cx, &source, source.matching(glob)?)?;
+        }
         let folder = checkout.folder(&source.path(&spec.working_dir.unwrap_or_default())?)?;
         let program = which::which_in(name, cx.path(), &folder).map_err(|_| {
             let commit = source.commit.to_hex_with_len(12);
@@ -144,7 +147,7 @@ fn read_outputs(path: PathBuf) -> Result<Map, String> {
             return Err("NYL_OUTPUTS is past the limit of 1 MiB".into());
         }
     }
-    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+    match without_bom(&bytes).trim_ascii() {
         [] => Ok(Map::new()),
         text => serde_json::from_slice(text).map_err(|error| {
             format!("NYL_OUTPUTS does not hold one JSON object (line {}, column {})", error.line(), error.column())

@@ -102,9 +102,9 @@ impl SourceTree {
 }
 
 /// Covers the names, modes and content of files.
-pub fn digest<'f>(files: impl IntoIterator<Item = &'f TreeEntry>) -> String {
+pub fn digest<'f>(files: impl IntoIterator<Item = &'f TreeEntry>) -> Sha256 {
     let lines = files.into_iter().map(|file| format!("{} {} {}\0", file.mode.octal(), file.id, file.path));
-    format!("sha256:{}", Sha256::of(lines.collect::<String>().as_bytes()))
+    Sha256::of(lines.collect::<String>().as_bytes())
 }
 
 /// Editors on Windows put one before UTF-8.

@@ -23,9 +23,7 @@ pub use checkout::{Checkout, Checkouts};
 pub use context::{Console, Context, Secrets, Shared};
 pub use source::{SourceTree, Sources};
 
-pub type Drivers = [&'static dyn Driver];
-
-pub const DRIVERS: &Drivers = &[
+const DRIVERS: &[&dyn Driver] = &[
     &command::Command,
     &native::Native::OpenTofu,
     &native::Native::Terraform,
@@ -147,20 +145,20 @@ fn recorded<T: DeserializeOwned>(value: &Value) -> Result<T, Diagnostic> {
         .map_err(|why| Diagnostic::error(codes::STATE_INVALID, format!("its record is damaged: {why}")))
 }
 
-pub fn find(drivers: &Drivers, kind: &str) -> Result<&'static dyn Driver, Diagnostic> {
-    drivers.iter().copied().find(|driver| driver.kind() == kind).ok_or_else(|| {
+pub fn find(kind: &str) -> Result<&'static dyn Driver, Diagnostic> {
+    DRIVERS.iter().copied().find(|driver| driver.kind() == kind).ok_or_else(|| {
         Diagnostic::error(codes::KIND_UNKNOWN, format!("there is no kind of unit named `{kind}`"))
-            .fix(suggestion(kind, drivers.iter().map(|driver| driver.kind())))
+            .fix(suggestion(kind, DRIVERS.iter().map(|driver| driver.kind())))
     })
 }
 
 /// What is wrong with an ownership set, as far as that shows before anything runs.
-pub fn check(drivers: &Drivers, units: &Units) -> Diagnostics {
-    units.values().filter_map(|unit| check_unit(drivers, unit, units).err()).flatten().collect()
+pub fn check(units: &Units) -> Diagnostics {
+    units.values().filter_map(|unit| check_unit(unit, units).err()).flatten().collect()
 }
 
-fn check_unit(drivers: &Drivers, unit: &Unit, units: &Units) -> Outcome<()> {
-    let driver = find(drivers, &unit.kind).map_err(|problem| problem.at(unit.span("kind")))?;
+fn check_unit(unit: &Unit, units: &Units) -> Outcome<()> {
+    let driver = find(&unit.kind).map_err(|problem| problem.at(unit.span("kind")))?;
     let (traits, settings) = (driver.describe(unit, &unit.sample(units))?, &unit.settings);
     let invalid =
         |path, message: String| Err(Diagnostic::error(codes::FIELD_INVALID, message).at(unit.span(path)).into());
@@ -171,7 +169,7 @@ fn check_unit(drivers: &Drivers, unit: &Unit, units: &Units) -> Outcome<()> {
         return invalid("spec.approval.bind", format!("a {} makes no plan to bind an approval to", unit.kind));
     }
     for reference in &unit.references {
-        let producer = units.get(&reference.unit).and_then(|producer| find(drivers, &producer.kind).ok());
+        let producer = units.get(&reference.unit).and_then(|producer| find(&producer.kind).ok());
         if let (Target::Artifact(name), Some(producer)) = (&reference.target, producer)
             && !producer.artifacts().contains(&&**name)
         {
@@ -186,13 +184,12 @@ fn check_unit(drivers: &Drivers, unit: &Unit, units: &Units) -> Outcome<()> {
 
 /// Answers the planner's questions from one source commit. A teardown has none, and asks none.
 pub struct Inspector<'i> {
-    pub drivers: &'i Drivers,
     pub origin: Option<Origin<'i>>,
 }
 
 impl Kinds for Inspector<'_> {
     fn traits(&self, unit: &Unit, spec: &Value) -> Result<Traits, Diagnostic> {
-        let driver = find(self.drivers, &unit.kind)?;
+        let driver = find(&unit.kind)?;
         let inspected = driver.describe(unit, spec).and_then(|mut traits| {
             self.origin.map(|origin| driver.inspect(unit, spec, &origin, &mut traits)).transpose().map(|_| traits)
         });

@@ -81,9 +81,7 @@ impl SourceTree {
                 Diagnostic::error(codes::FIELD_INVALID, message).fix("correct the pattern, or commit the files")
             );
         }
-        let line = |file: &TreeEntry| format!("{} {} {}\0", file.mode.octal(), file.id, file.path);
-        let digest = Sha256::of(files.into_iter().map(line).collect::<String>().as_bytes());
-        Ok(*digests.entry(glob.into()).or_insert(digest))
+        Ok(*digests.entry(glob.into()).or_insert(super::inputs::digest(files)))
     }
 }
 
@@ -112,7 +110,11 @@ impl Sources {
     pub fn renderer(&self, tree: &SourceTree, target: UnitTarget) -> Outcome<Renderer> {
         let options = Options { unit_target: Some(target), ..Options::default() };
         let setup = Setup { cache: CacheMode::default(), options, ..self.setup.clone() };
-        Renderer::open(self.project()?.at_commit(&tree.repository, tree.commit), setup)
+        Renderer::open(self.project_at(tree)?, setup)
+    }
+
+    pub fn project_at(&self, tree: &SourceTree) -> Result<Project> {
+        Ok(self.project()?.at_commit(&tree.repository, tree.commit))
     }
 
     /// A new look at the publication branches.

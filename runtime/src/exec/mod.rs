@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use nyl_cache::Sha256;
 use nyl_compiler::environment::run::{Job, Kinds, Status, Verdict, unknown_unit};
-use nyl_compiler::environment::state::{Change, Deployment, Mark, Repair, State};
+use nyl_compiler::environment::state::{Change, Deployment, Repair, State};
 use nyl_compiler::environment::{Name, Period};
 use nyl_compiler::{Diagnostic, Outcome, codes};
 use nyl_yaml::{Map, Value};
@@ -26,10 +26,7 @@ use crate::Renderer;
 use crate::driver::{self, Context, Exec, Handover, Inspector, Origin, Shared, SourceTree, Sources};
 use crate::process::{Exit, Stop, Supervisor};
 use crate::run::{Attempt, Session, masked};
-use crate::state::{self, Pushed, Standing, Tenure, Transition};
-
-/// How often a commit is tried.
-const ATTEMPTS: u32 = 4;
+use crate::state::{self, Pushed, Standing, Tenure, Transition, Unwritten};
 
 pub struct Request {
     pub unit: Name,
@@ -85,7 +82,7 @@ impl Session<'_> {
             let fix = format!("first run `nyl hold -e {environment} --unit {unit} --reason TEXT`");
             return Err(refuse(codes::EXEC_NOT_HELD, format!("{unit} is not held")).fix(fix).into());
         }
-        let exec = driver::find(self.drivers, kind)?.exec();
+        let exec = driver::find(kind)?.exec();
         let exec =
             exec.ok_or_else(|| refuse(codes::EXEC_UNSUPPORTED, format!("{unit} is a {kind}, which has no tool")))?;
         let deployed = state.deployment(unit).cloned();
@@ -132,7 +129,7 @@ impl Session<'_> {
         })?;
         let (spec, tree): (_, Arc<SourceTree>) = (unit.resolved(state)?, tree.into());
         let origin = Origin { environment, tree: &tree, sources, compiler: &renderer.compiler };
-        let traits = Inspector { drivers: self.drivers, origin: Some(origin) }.traits(unit, &spec)?;
+        let traits = Inspector { origin: Some(origin) }.traits(unit, &spec)?;
         let (source, settings) = (sources.adopt(tree), unit.settings.clone());
         Ok((Deployment { spec, traits, source, settings, ..deployed.clone() }, metadata, Some(folder)))
     }
@@ -156,10 +153,10 @@ impl Session<'_> {
         arguments: &[OsString],
     ) -> Result<u8, Diagnostic> {
         let prepared = ledger.renewing(|| allowed.exec.hand_over(cx, &allowed.deployed, arguments));
-        let Handover { command, afterwards } = prepared.inspect_err(|_| _ = ledger.close(None))?;
+        let Handover { command, afterwards } = prepared.inspect_err(|_| _ = ledger.commit(None, true))?;
         let mut audit = allowed.audit.clone();
         audit.insert("arguments".into(), arguments.iter().map(|one| cx.mask.text(&one.to_string_lossy())).collect());
-        ledger.commit(Some(("its tool is starting", &audit)), false).inspect_err(|_| ledger.abandon())?;
+        ledger.commit(Some(("its tool is starting", &audit)), false)?;
         let ended = ledger.renewing(|| run(cx, command));
         if let Some(said) = afterwards() {
             cx.say(&said);
@@ -169,7 +166,7 @@ impl Session<'_> {
             Err(_) => (Value::Null, "its tool did not start".into()),
         };
         audit.insert("status".into(), status);
-        if let Err(cause) = ledger.close(Some((&detail, &audit))) {
+        if let Err(cause) = ledger.commit(Some((&detail, &audit)), true) {
             let unsaved =
                 Diagnostic::error(codes::EXEC_AUDIT, format!("cannot record that {detail}; the marker stays"));
             self.console.notice(&cause.notes.iter().fold(unsaved.note(&cause.message), Diagnostic::note));
@@ -243,40 +240,23 @@ impl Ledger<'_, '_> {
         let verdict = |(detail, audit): (&str, &Map)| {
             (unit.clone(), Verdict { facts: audit.clone(), ..Verdict::new(kind, Status::Held, detail) })
         };
-        let (verdicts, lease, mut failures) = (entry.map(verdict).into_iter().collect(), self.session.lease("exec"), 0);
-        loop {
-            self.tenure.signals().iter().for_each(|change| _ = self.state.apply(change));
-            let transition = Transition {
-                lease: &lease,
-                before: Some(&self.committed),
-                after: &self.state,
-                verdicts: &verdicts,
-                source_commits: self.state.deployment(unit).map(|one| one.source.commit.clone()).into_iter().collect(),
-                notes: vec![],
-                paired: false,
-            };
-            match self.tenure.commit(&transition, release) {
-                Pushed::Landed => break,
-                Pushed::Overtaken => {}
-                Pushed::Lost => return Err(Diagnostic::error(codes::LEASE_LOST, "the lease was broken or taken over")),
-                Pushed::Failed(problem) if failures + 1 == ATTEMPTS => return Err(problem),
-                Pushed::Failed(_) => {
-                    std::thread::sleep(Duration::from_millis(100) * 2u32.pow(failures));
-                    failures += 1;
-                }
+        let transition = Transition {
+            lease: &self.session.lease("exec"),
+            before: Some(&self.committed),
+            after: &self.state,
+            verdicts: &entry.map(verdict).into_iter().collect(),
+            source_commits: self.state.deployment(unit).map(|one| one.source.commit.clone()).into_iter().collect(),
+            notes: vec![],
+            paired: false,
+        };
+        self.state = self.tenure.commit(&transition, release).map_err(|unwritten| {
+            self.tenure.abandon();
+            match unwritten {
+                Unwritten::Lost(why) => Diagnostic::error(codes::LEASE_LOST, format!("the lease {why}")),
+                Unwritten::Failed(problem) => problem,
             }
-        }
+        })?;
         self.committed = self.state.clone();
         Ok(())
-    }
-
-    fn close(&mut self, entry: Entry<'_>) -> Result<(), Diagnostic> {
-        self.commit(entry, true).inspect_err(|_| self.abandon())
-    }
-
-    /// No tool runs, so nobody needs to wait for the lease to expire. If this fails too, it does expire.
-    fn abandon(&mut self) {
-        let mark = Mark { reason: Some("the run could not write the state".into()), ..self.session.mark.clone() };
-        let _ = self.tenure.abandon(mark);
     }
 }

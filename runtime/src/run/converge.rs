@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use nyl_compiler::environment::listed;
 use nyl_compiler::environment::run::{
     self, Conclusion, Goal, Imported, Plan, Request, Schedule, Situation, Status, Verdict, Verdicts,
 };
-use nyl_compiler::environment::state::{Change, Instance, Mark, State};
+use nyl_compiler::environment::state::{Change, Instance, State};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, World, codes};
 
 use super::executor::{Ending, Executor};
@@ -17,10 +16,7 @@ use super::source::Rendered;
 use super::{Report, Session};
 use crate::driver::{Inspector, Origin, Secrets, Shared, Sources};
 use crate::process::Stop;
-use crate::state::{Lease, Pushed, Snapshot, Standing, Tenure, Transition};
-
-/// How often the last push is tried before the run leaves its checkpoints to a takeover.
-const LAST_PUSH_ATTEMPTS: u32 = 4;
+use crate::state::{Lease, Snapshot, Standing, Tenure, Transition, Unwritten};
 
 pub struct Run {
     pub request: Request,
@@ -87,7 +83,7 @@ impl Session<'_> {
         let environment = self.environment();
         let origin =
             |from: &'i Rendered| Origin { environment, tree: &from.tree, compiler: &from.renderer.compiler, sources };
-        Inspector { drivers: self.drivers, origin: rendered.map(origin) }
+        Inspector { origin: rendered.map(origin) }
     }
 
     pub fn secrets(&self) -> Secrets {
@@ -147,47 +143,31 @@ impl Session<'_> {
         schedule.saved(&[]);
         let secrets = self.secrets();
         let shared = self.shared(sources, &secrets)?;
-        let mut ending = Executor::run(&mut schedule, &mut tenure, &shared, self.drivers, run.concurrency);
+        let mut ending = Executor::run(&mut schedule, &mut tenure, &shared, run.concurrency);
         if supervisor.stopped() == Some(Stop::Cancelled) {
             ending.diagnostics.push(Diagnostic::error(codes::RUN_CANCELLED, "the run was cancelled"));
         }
         let mut conclusion = schedule.conclude();
-        let problems = self.close(&mut tenure, &closing, &mut conclusion, ending);
+        let problems = self.close(&mut tenure, &closing.transition(&conclusion), ending);
         conclusion.diagnostics.extend(problems);
         Ok(Attempt::Done(Report { heads: tenure.heads(), ..closing.report(conclusion) }))
     }
 
     /// Writes the transition and frees the lease. Where that fails, the checkpoints stay for a takeover.
-    fn close(
-        &self,
-        tenure: &mut Tenure<'_>,
-        closing: &Closing<'_>,
-        conclusion: &mut Conclusion,
-        ending: Ending,
-    ) -> Diagnostics {
-        let Ending { mut lost, mut unsaved, mut diagnostics } = ending;
-        let mut failures = 0;
-        while lost.is_none() && failures < LAST_PUSH_ATTEMPTS {
-            tenure.signals().iter().for_each(|change| _ = conclusion.state.apply(change));
-            match tenure.commit(&closing.transition(conclusion), true) {
-                Pushed::Landed => return diagnostics,
-                Pushed::Overtaken => {}
-                Pushed::Lost => lost = Some("was broken or taken over"),
-                Pushed::Failed(problem) => {
-                    std::thread::sleep(Duration::from_millis(100) * 2u32.pow(failures));
-                    (unsaved, failures) = (Some(problem), failures + 1);
-                }
+    fn close(&self, tenure: &mut Tenure<'_>, transition: &Transition<'_>, ending: Ending) -> Diagnostics {
+        let Ending { lost, unsaved, mut diagnostics } = ending;
+        match lost.map_or_else(|| tenure.commit(transition, true), |why| Err(Unwritten::Lost(why))) {
+            Ok(_) => return diagnostics,
+            Err(Unwritten::Lost(why)) => {
+                let message = format!("the lease {why}, so this run wrote no state");
+                diagnostics.extend(unsaved.into_iter().chain([Diagnostic::error(codes::LEASE_LOST, message)]));
+            }
+            Err(Unwritten::Failed(problem)) => {
+                let message = format!("cannot write the state to {}", self.store.location);
+                diagnostics.extend([problem, Diagnostic::error(codes::STATE_UNSAVED, message)]);
             }
         }
-        diagnostics.extend(unsaved);
-        diagnostics.push(match lost {
-            Some(why) => Diagnostic::error(codes::LEASE_LOST, format!("the lease {why}, so this run wrote no state")),
-            None => {
-                Diagnostic::error(codes::STATE_UNSAVED, format!("cannot write the state to {}", self.store.location))
-            }
-        });
-        // Its tools have ended, so nobody needs to wait for the lease to expire. If this fails too, it does expire.
-        let _ = tenure.abandon(Mark { reason: Some("the run could not write the state".into()), ..self.mark.clone() });
+        tenure.abandon();
         diagnostics
     }
 

@@ -16,9 +16,9 @@ use nyl_compiler::{Diagnostic, Diagnostics, codes};
 use nyl_yaml::Value;
 
 use super::worker::{Event, Worker};
-use crate::driver::{Drivers, Shared};
+use crate::driver::Shared;
 use crate::process::Stop;
-use crate::state::{Pushed, Tenure};
+use crate::state::{Pushed, TAKEN, Tenure};
 
 /// The longest that a push waits for other jobs to finish or get ready, so that it can carry them too.
 const LINGER: Duration = Duration::from_millis(30);
@@ -67,11 +67,10 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
         schedule: &'e mut Schedule<'k>,
         tenure: &'e mut Tenure<'s>,
         shared: &'e Shared<'e>,
-        drivers: &'e Drivers,
         concurrency: usize,
     ) -> Ending {
         let (sender, events) = mpsc::channel();
-        let (worker, now) = (Worker { shared, drivers, events: sender }, Instant::now());
+        let (worker, now) = (Worker { shared, events: sender }, Instant::now());
         shared.supervisor.stop_tools_at(tenure.stop_at());
         let mut executor = Self {
             schedule,
@@ -239,7 +238,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
                 }
             }
             Pushed::Overtaken => {}
-            Pushed::Lost => self.lose("was broken or taken over"),
+            Pushed::Lost => self.lose(TAKEN),
             Pushed::Failed(problem) => self.back_off(problem),
         }
     }
@@ -277,7 +276,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
         if Instant::now() >= self.next_poll {
             // A failure to look is no news; the renewals decide when the remote is gone for too long.
             if self.tenure.poll() == Ok(false) {
-                self.lose("was broken or taken over");
+                self.lose(TAKEN);
             }
             self.next_poll = Instant::now() + POLL;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nyl_compiler::diagnostic::suggestion;
 use nyl_compiler::environment::Name;
-use nyl_compiler::environment::run::{Job, Status, Verdict, preview, unknown_unit};
+use nyl_compiler::environment::run::{Goal, Job, Node, Plan, Preview, Status, Verdict, preview, unknown_unit};
 use nyl_compiler::environment::state::State;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
 use nyl_yaml::Value;
@@ -51,21 +51,8 @@ impl Session<'_> {
 
     /// What `run` would do.
     pub fn plan(&self, run: &Run) -> Outcome<Report> {
-        let (snapshot, sources, mut rendered) = (self.snapshot()?, self.sources(run.source.clone()), None);
-        let basis = self.basis(&snapshot, run, &sources, &mut rendered)?;
-        let kinds = self.inspector(&sources, rendered.as_ref());
-        let mut preview = preview(Arc::clone(&basis.plan), &kinds);
-        let mut diagnostics = match &rendered {
-            Some(rendered) => {
-                rendered.warnings.iter().cloned().chain(rendered.unprotected.clone().map(as_warning)).collect()
-            }
-            None => self.warnings(),
-        };
-        // What an earlier run left is a finding of the plan, not a failure of it.
-        let on_record = |found: &Diagnostic| [codes::UNIT_FAILED, codes::UNIT_UNCERTAIN].contains(&found.code);
-        diagnostics.extend(
-            preview.diagnostics.into_iter().map(|found| if on_record(&found) { as_warning(found) } else { found }),
-        );
+        let (snapshot, sources) = (self.snapshot()?, self.sources(run.source.clone()));
+        let (plan, mut preview) = self.foresee(&snapshot, run, &sources)?;
         for (job, digest) in preview.jobs.iter().zip(self.digests(&preview.jobs, &sources, run.concurrency)?) {
             let Some(verdict) = preview.verdicts.get_mut(&job.unit) else { continue };
             match digest {
@@ -73,16 +60,56 @@ impl Session<'_> {
                 Err(mut problem) => {
                     (verdict.status, verdict.detail) = (Status::Failed, problem.message.clone());
                     problem.message = format!("{}: {}", job.unit, problem.message);
-                    diagnostics.push(problem);
+                    preview.diagnostics.push(problem);
                 }
             }
         }
         let units = preview.verdicts.iter().map(|(name, verdict)| {
-            let uid = basis.plan.state().deployment(name).map(|deployment| &deployment.uid);
+            let uid = plan.state().deployment(name).map(|deployment| &deployment.uid);
             let digest = verdict.facts.get("digest").cloned();
             (name.clone(), verdict.clone().with("uid", uid).with("digest", digest))
         });
-        Ok(Report { units: units.collect(), waves: Some(preview.waves), ..view(&snapshot, diagnostics) })
+        Ok(Report { units: units.collect(), waves: Some(preview.waves), ..view(&snapshot, preview.diagnostics) })
+    }
+
+    /// Every unit with its place in the order, and a report of its state. Unlike a plan, this starts no tool.
+    pub fn graph(&self, goal: Goal, source: Option<String>) -> Outcome<(Vec<Node>, Report)> {
+        let (snapshot, sources) = (self.snapshot()?, self.sources(source.clone()));
+        let run = Run { request: self.request(goal), source, concurrency: 1 };
+        let (plan, mut preview) = self.foresee(&snapshot, &run, &sources)?;
+        // A run does not mention an old tombstone.
+        for (unit, record) in &plan.state().units {
+            if preview.verdicts.get(unit).is_none() {
+                preview.verdicts.set(unit, Verdict::of_record(record, None));
+            }
+        }
+        Ok((plan.graph(), Report { units: preview.verdicts, ..view(&snapshot, preview.diagnostics) }))
+    }
+
+    fn foresee(&self, snapshot: &Snapshot, run: &Run, sources: &Sources) -> Outcome<(Arc<Plan>, Preview)> {
+        let mut rendered = None;
+        let plan = self.basis(snapshot, run, sources, &mut rendered)?.plan;
+        let mut preview = preview(Arc::clone(&plan), &self.inspector(sources, rendered.as_ref()));
+        // What is in flight is on record as uncertain, which it is only if its run is dead.
+        let (state, running) = (plan.state(), live_run(snapshot));
+        for (unit, record) in state.units.iter().filter(|(unit, _)| run.request.selects(unit)) {
+            if running.is_some_and(|running| state.is_in_flight(unit, running)) {
+                let condition = state.condition_problem(unit);
+                preview.diagnostics.retain(|found| Some(found) != condition.as_ref());
+                preview.jobs.retain(|job| job.unit != *unit);
+                preview.verdicts.set(unit, Verdict::of_record(record, running));
+            }
+        }
+        let of_source = match rendered {
+            Some(rendered) => rendered.warnings.into_iter().chain(rendered.unprotected.map(as_warning)).collect(),
+            None => self.warnings(),
+        };
+        // What an earlier run left is a finding of the plan, not a failure of it.
+        let on_record = |found: &Diagnostic| [codes::UNIT_FAILED, codes::UNIT_UNCERTAIN].contains(&found.code);
+        let found =
+            preview.diagnostics.into_iter().map(|found| if on_record(&found) { as_warning(found) } else { found });
+        preview.diagnostics = of_source.into_iter().chain(found).collect();
+        Ok((plan, preview))
     }
 
     /// Each job's digest, and the changes that it covers. Only a digest that binds a plan needs the driver.
@@ -101,10 +128,9 @@ impl Session<'_> {
         }
         let secrets = self.secrets();
         let shared = self.shared(sources, &secrets)?;
-        let drivers = self.drivers;
         let changes = |job: &Job| {
             let cx = Context::new(&shared, job.clone(), Arc::default())?;
-            let prepared = driver::find(drivers, &job.kind)?.prepare(&cx).map_err(|problem| masked(&cx, problem))?;
+            let prepared = driver::find(&job.kind)?.prepare(&cx).map_err(|problem| masked(&cx, problem))?;
             Ok::<_, Diagnostic>(prepared.changes())
         };
         let one = |job: &Job| Ok(facts(job, if job.gate.binds_plan { changes(job)? } else { None }));

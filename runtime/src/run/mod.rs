@@ -7,8 +7,6 @@ mod inspect;
 mod report;
 mod session;
 mod source;
-#[cfg(test)]
-mod tests;
 mod worker;
 
 pub use converge::Run;

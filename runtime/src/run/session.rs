@@ -12,7 +12,7 @@ use nyl_compiler::environment::{Name, Placement};
 use nyl_compiler::world::{Bytes, Entry, Seen};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes, settings};
 
-use crate::driver::{Console, DRIVERS, Drivers};
+use crate::driver::Console;
 use crate::git::{self, Identity, Repository};
 use crate::process::Supervisor;
 use crate::project::{ProjectFiles, io_problem};
@@ -42,7 +42,6 @@ pub struct Session<'c> {
     pub clone: Option<Repository>,
     pub store: Store,
     pub console: &'c dyn Console,
-    pub drivers: &'c Drivers,
     pub run: String,
     pub author: Identity,
     pub mark: Mark,
@@ -86,21 +85,7 @@ impl<'c> Session<'c> {
         let reason = access.reason.clone().filter(|reason| !reason.trim().is_empty());
         let mark = Mark { by: author.to_string(), at: format!("{:.0}", jiff::Timestamp::now()), reason };
         let (run, first, supervisor) = (uuid::Uuid::now_v7().to_string(), Cell::new(first), OnceCell::new());
-        Ok(Self {
-            access,
-            checkout,
-            clone,
-            store,
-            console,
-            drivers: DRIVERS,
-            run,
-            author,
-            mark,
-            template,
-            unusable,
-            first,
-            supervisor,
-        })
+        Ok(Self { access, checkout, clone, store, console, run, author, mark, template, unusable, first, supervisor })
     }
 
     pub fn environment(&self) -> &Name {

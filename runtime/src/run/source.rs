@@ -10,7 +10,7 @@ use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Outcome, codes, settings};
 
 use super::Session;
 use crate::Renderer;
-use crate::driver::{self, DRIVERS, SourceTree, Sources};
+use crate::driver::{self, SourceTree, Sources};
 use crate::git::{self, Depth, Oid, Refs, Repository};
 use crate::state::Location;
 
@@ -85,7 +85,7 @@ impl Session<'_> {
                 .into());
         }
         let units = renderer.compiler.units(self.environment(), instance)?;
-        let problems = driver::check(self.drivers, units);
+        let problems = driver::check(units);
         if problems.is_empty() { Ok(units.clone()) } else { Err(problems) }
     }
 
@@ -149,13 +149,12 @@ fn default_branch(clone: &Repository, origin: Option<&str>, refs: &Refs) -> Resu
 pub fn validate(compiler: &Compiler) -> Outcome<usize> {
     let check = |(name, instance): (Name, Option<Instance>)| -> Outcome<()> {
         Location::new(&name, String::new(), &compiler.environment(&name, instance.as_ref())?.spec.state)?;
-        Err(driver::check(DRIVERS, compiler.units(&name, instance.as_ref())?))
+        Err(driver::check(compiler.units(&name, instance.as_ref())?))
     };
     let environments = compiler.environments();
     let count = environments.len();
-    let kinds = compiler
-        .unit_declarations()
-        .filter_map(|unit| Some(driver::find(DRIVERS, unit.kind()).err()?.at(unit.span("kind"))));
+    let kinds =
+        compiler.unit_declarations().filter_map(|unit| Some(driver::find(unit.kind()).err()?.at(unit.span("kind"))));
     let problems =
         distinct(kinds.chain(environments.into_iter().filter_map(|found| found.and_then(check).err()).flatten()));
     if problems.is_empty() { Ok(count) } else { Err(problems) }

@@ -11,7 +11,7 @@ use nyl_compiler::environment::state::{Operation, Outcome};
 use nyl_compiler::{Diagnostic, codes};
 use nyl_yaml::{Map, Value};
 
-use crate::driver::{self, Context, Done, Drivers, Failure, Shared};
+use crate::driver::{self, Context, Done, Failure, Shared};
 
 pub(super) enum Event {
     Prepared { changes: Option<Value>, facts: Map },
@@ -23,7 +23,6 @@ pub(super) enum Event {
 #[derive(Clone)]
 pub(super) struct Worker<'r> {
     pub shared: &'r Shared<'r>,
-    pub drivers: &'r Drivers,
     pub events: Sender<(Name, Event)>,
 }
 
@@ -47,7 +46,7 @@ impl Worker<'_> {
     }
 
     fn prepare_and_execute(&self, job: Job, go: &Receiver<Job>) -> Result<Option<Event>, Diagnostic> {
-        let driver = driver::find(self.drivers, &job.kind)?;
+        let driver = driver::find(&job.kind)?;
         let cx = Context::new(self.shared, job, Arc::default())?;
         let prepared = driver.prepare(&cx).map_err(|problem| masked(&cx, problem))?;
         self.send(&cx.job.unit, Event::Prepared { changes: prepared.changes(), facts: cx.take_facts() });
@@ -80,7 +79,7 @@ impl Worker<'_> {
     pub fn wait(&self, job: Job, woken: Arc<AtomicBool>) {
         let unit = job.unit.clone();
         let work = || {
-            let driver = driver::find(self.drivers, &job.kind).map_err(|problem| problem.message)?;
+            let driver = driver::find(&job.kind).map_err(|problem| problem.message)?;
             let cx = Context::new(self.shared, job, woken).map_err(|problem| problem.message)?;
             let waited = cx.job.wait.as_ref().map_or(Ok(String::new()), |wait| driver.wait(&cx, wait));
             waited.map(|how| cx.mask.text(&how)).map_err(|why| cx.mask.text(&why))

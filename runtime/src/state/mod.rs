@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 pub use lease::{Lease, LeaseState, Standing};
 pub use location::Location;
-pub use tenure::{Pushed, Tenure};
+pub use tenure::{Pushed, TAKEN, Tenure, Unwritten};
 pub use transition::Transition;
 
 use crate::git::{Depth, Identity, Oid, RefUpdate, Refs, Repository, Result};

@@ -6,10 +6,15 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use nyl_compiler::Diagnostic;
 use nyl_compiler::environment::Name;
-use nyl_compiler::environment::state::{Change, Mark};
+use nyl_compiler::environment::state::{Change, Mark, State};
 
 use super::{Fenced, Heads, Lease, LeaseState, Snapshot, Store, Transition};
 use crate::git::{Oid, RefUpdate, Result};
+
+/// How a lease is lost to somebody else, to complete "the lease …".
+pub const TAKEN: &str = "was broken or taken over";
+/// How often a transition is tried before the run leaves its checkpoints to a takeover.
+const COMMIT_ATTEMPTS: u32 = 4;
 
 pub struct Tenure<'s> {
     store: &'s Store,
@@ -34,6 +39,13 @@ pub enum Pushed {
     Overtaken,
     /// The lease is no longer this run's.
     Lost,
+    Failed(Diagnostic),
+}
+
+/// Why a transition was not written.
+pub enum Unwritten {
+    /// With what became of the lease.
+    Lost(&'static str),
     Failed(Diagnostic),
 }
 
@@ -109,8 +121,26 @@ impl<'s> Tenure<'s> {
         attempt(self).unwrap_or_else(Pushed::Failed)
     }
 
-    /// Writes a transition. With `release` it also frees the lease and deletes the run's refs.
-    pub fn commit(&mut self, transition: &Transition<'_>, release: bool) -> Pushed {
+    /// Writes a transition with the signals that arrive up to the last moment, and returns the state that it wrote.
+    /// With `release` it also frees the lease and deletes the run's refs.
+    pub fn commit(&mut self, transition: &Transition<'_>, release: bool) -> std::result::Result<State, Unwritten> {
+        let (mut after, mut failures) = (transition.after.clone(), 0);
+        loop {
+            self.signals().iter().for_each(|change| _ = after.apply(change));
+            match self.commit_once(&Transition { after: &after, ..transition.clone() }, release) {
+                Pushed::Landed => return Ok(after),
+                Pushed::Overtaken => {}
+                Pushed::Lost => return Err(Unwritten::Lost(TAKEN)),
+                Pushed::Failed(problem) if failures + 1 == COMMIT_ATTEMPTS => return Err(Unwritten::Failed(problem)),
+                Pushed::Failed(_) => {
+                    std::thread::sleep(Duration::from_millis(100) * 2u32.pow(failures));
+                    failures += 1;
+                }
+            }
+        }
+    }
+
+    fn commit_once(&mut self, transition: &Transition<'_>, release: bool) -> Pushed {
         let attempt = |tenure: &mut Self| {
             let (heads, mut updates) = tenure.store.write_transition(tenure.lease.heads, transition)?;
             let mut lease = Lease { heads, ..tenure.renewal() };
@@ -139,11 +169,12 @@ impl<'s> Tenure<'s> {
         self.adopt(&self.store.snapshot()?)
     }
 
-    /// Leaves the lease to be taken over at once, when the run cannot finish properly and its tools have ended.
-    pub fn abandon(&mut self, mark: Mark) -> Result<Pushed> {
-        match self.poll()? {
-            true => self.push(&Lease { state: LeaseState::Broken, broken: Some(mark), ..self.lease.clone() }, &[]),
-            false => Ok(Pushed::Lost),
+    /// Leaves the lease to be taken over at once, when the run cannot write the state and its tools have ended. If this
+    /// fails too, the lease expires.
+    pub fn abandon(&mut self) {
+        let mark = Mark { reason: Some("the run could not write the state".into()), ..self.lease.requested.clone() };
+        if self.poll() == Ok(true) {
+            let _ = self.push(&Lease { state: LeaseState::Broken, broken: Some(mark), ..self.lease.clone() }, &[]);
         }
     }
 

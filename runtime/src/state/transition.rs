@@ -8,6 +8,7 @@ use nyl_compiler::environment::state::State;
 use super::{Heads, Lease, Snapshot, Store};
 use crate::git::{Oid, RefUpdate, Result};
 
+#[derive(Clone)]
 pub struct Transition<'t> {
     /// Says who does what, and why.
     pub lease: &'t Lease,

@@ -1,5 +1,6 @@
 use super::terminal::Terminal;
 use super::*;
+use crate::environment::summary;
 use crate::sandbox::{CONTROL, config_map, release};
 
 const APPLICATION: &str = "dev/_nyl/catalog/application.argoproj.io/argocd/web.yaml";
@@ -210,6 +211,45 @@ fn a_confirmation_is_delivered_to_the_run_that_waits_and_to_no_other() {
     dev.switch("block-teardown-db", false);
     finish(waiting).succeeds();
     assert!(dev.on_branch().is_empty() && dev.resources().is_empty());
+}
+
+#[test]
+fn a_hold_ends_the_waiting_of_a_run_and_not_the_wait() {
+    let dev = Dev::published(json!({"teardownWait": {"strategy": "delay", "duration": "1h"}}));
+    let waiting = dev.spawn("teardown --all -o json");
+    dev.until_a_run_waits();
+    dev.run("hold --unit kubernetes --reason incident").succeeds();
+    assert_eq!(summary(&finish(waiting).exits(2).json()), "db:pending-teardown kubernetes:held");
+    dev.run("resume --unit kubernetes").succeeds();
+    dev.expect("status", 0, WAITING);
+}
+
+#[test]
+fn a_change_of_kind_ends_the_old_incarnation_first() {
+    let dev = Dev::publishing(json!({}));
+    dev.declare(json!({"kubernetes": {}}));
+    dev.run("reconcile").succeeds();
+    dev.unit("kubernetes", "KubernetesPublication", json!({"target": "dev"}), json!({}));
+    assert_code(&dev.apply(2, "db:current kubernetes:pending-teardown"), "NYL-TEARDOWN-NOT-ALLOWED");
+    assert_eq!((dev.resources(), dev.deploy(&["for-each-ref"])), ("db kubernetes".into(), String::new()));
+    let report = dev.expect("reconcile --allow-teardown", 0, "db:current kubernetes:executed");
+    assert_eq!(report["units"]["kubernetes"]["previousIncarnation"], "removed");
+    assert!(dev.resources() == "db" && dev.on_branch().contains(&APPLICATION.into()));
+}
+
+#[test]
+fn a_tree_with_schema_findings_is_not_published() {
+    let dev = Dev::publishing(json!({}));
+    let refused = || dev.run("reconcile").exits(3).says("apps/web.yaml:").says("`date`").never_says("pushed");
+    dev.write("nyl.toml", "[validation]\nenabled = true\n").edit("apps/web.yaml", "data:", "date:").commit("Misspell");
+    refused();
+    assert_eq!(dev.deploy(&["for-each-ref"]), "");
+    dev.edit("apps/web.yaml", "date:", "data:");
+    dev.apply(0, "db:current kubernetes:executed");
+    let (head, record) = (dev.deploy(&["rev-parse", "deploy"]), dev.document("desired", "kubernetes"));
+    dev.edit("apps/web.yaml", "data:", "date:").commit("Misspell again");
+    refused();
+    assert_eq!((dev.deploy(&["rev-parse", "deploy"]), dev.document("desired", "kubernetes")), (head, record));
 }
 
 #[test]

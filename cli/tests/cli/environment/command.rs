@@ -139,3 +139,22 @@ fn a_grandchild_that_holds_the_pipe_does_not_hang_the_run() {
     assert!(any_alive(&ids));
     dev.switch("block", false);
 }
+
+#[test]
+fn listed_files_have_their_lfs_content_and_neither_a_pointer_nor_a_submodule_passes_for_it() {
+    let dev = Dev::initialised(json!({}));
+    let id = nyl_cache::Sha256::of(b"content").to_string();
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 7\n");
+    dev.write(".gitattributes", "*.bin filter=lfs\n").write("data/large.bin", pointer);
+    fs::create_dir_all(dev.path("library/inner")).unwrap();
+    dev.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},library/inner", "1".repeat(40))]);
+    let reads = with(shell("test \"$(cat data/large.bin)\" = content"), json!({"files": ["data"]}));
+    dev.declare(json!({"reads": reads, "nested": {"files": ["library"]}, "other": {}}));
+    assert_code(&dev.expect("reconcile", 3, "nested:failed other:executed reads:failed"), "NYL-LFS-OBJECT");
+
+    dev.write(&format!(".git/lfs/objects/{}/{}/{id}", &id[..2], &id[2..4]), "content");
+    dev.expect("reconcile --unit reads", 0, "reads:executed");
+    dev.run("reconcile").exits(3).says("library/inner is a submodule");
+    dev.remove(".git/lfs");
+    dev.expect("teardown --unit reads", 0, "reads:removed");
+}

@@ -4,6 +4,7 @@ mod approvals;
 mod command;
 mod crashes;
 mod declarations;
+mod graph;
 mod guide;
 mod holds;
 mod leases;

@@ -5,6 +5,7 @@
 
 mod apply;
 mod approval;
+mod graph;
 mod import;
 mod job;
 mod plan;
@@ -17,6 +18,7 @@ mod tests;
 mod verdict;
 
 pub use approval::{Approvals, Gate};
+pub use graph::Node;
 pub use import::{Imported, import};
 pub use job::{Job, Kinds, Task};
 pub use plan::{Plan, Situation, plan, unknown_unit};

@@ -112,7 +112,7 @@ impl Driver for Image {
 
     fn inspect(&self, unit: &Unit, spec: &Value, origin: &Origin<'_>, traits: &mut Traits) -> Outcome<()> {
         let files = unit.decode::<Spec>(spec)?.files(origin.tree).map_err(|(field, why)| why.at(unit.span(field)))?;
-        traits.content = inputs::digest(files.sent.into_iter().chain([files.dockerfile]));
+        traits.content = format!("sha256:{}", inputs::digest(files.sent.into_iter().chain([files.dockerfile])));
         Ok(())
     }
 
@@ -120,6 +120,7 @@ impl Driver for Image {
         let (mut spec, tree): (Spec, _) = (recorded(&cx.job.deployment.spec)?, cx.source()?);
         let (builder, program) = Builder::find(cx, spec.tool)?;
         let (files, checkout) = (spec.files(&tree).map_err(|(_, problem)| *problem)?, cx.shared.checkouts.take(&tree)?);
+        checkout.complete(cx, &tree, files.sent.iter().copied())?;
         // BuildKit takes a file whose size and date it has seen before for unchanged, and checkouts have a fixed date.
         for file in files
             .sent

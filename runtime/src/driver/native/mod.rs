@@ -66,7 +66,7 @@ impl Driver for Native {
         let var_files = spec.var_files.iter().map(|file| origin.tree.input_file(file));
         let var_files = var_files.collect::<Result<Vec<_>>>().map_err(at("spec.varFiles"))?;
         let backend = Backend::of(*self, tree, &folder, &spec).map_err(at("spec.backend"))?;
-        traits.content = inputs::digest(covered.into_values().chain(var_files));
+        traits.content = format!("sha256:{}", inputs::digest(covered.into_values().chain(var_files)));
         traits.scopes.insert(backend.scope(&unit.settings.env));
         traits.driver = pin.map_or(Value::Null, |pin| json!({"pin": pin}));
         Ok(())

@@ -55,6 +55,8 @@ impl<'c, 'r> Module<'c, 'r> {
         let path = tree.input_folder(&spec.source.path)?;
         let (backend, checkout) = (Backend::of(tool, &tree, &path, &spec)?, cx.shared.checkouts.take(&tree)?);
         let folder = checkout.folder(&path)?;
+        // In a stand-in for the unit's commit, a pattern may match nothing.
+        checkout.complete(cx, &tree, spec.covered(&tree, &path).unwrap_or_default().into_values())?;
         cx.allow_writes(checkout.root())?;
         backend.folders().try_for_each(|folder| cx.allow_writes(&folder))?;
         // With a read-only lock file that does not exist, no provider can be installed.
