@@ -20,8 +20,8 @@ use crate::driver::Shared;
 use crate::process::Stop;
 use crate::state::{Pushed, TAKEN, Tenure};
 
-/// The longest that a push waits for other jobs to finish or get ready, so that it can carry them too.
-const LINGER: Duration = Duration::from_millis(30);
+/// The bounds on how long a push waits for other jobs to finish or get ready, so that it can carry them too.
+const LINGER: (Duration, Duration) = (Duration::from_millis(30), Duration::from_millis(500));
 const TICK: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_secs(1);
 /// After this many failed pushes in a row, nothing more is started.
@@ -36,6 +36,8 @@ pub(super) struct Executor<'e, 'k, 's> {
     jobs: BTreeMap<Name, (Job, Stage)>,
     /// Since when there is something to push.
     due: Option<Instant>,
+    /// As long as the last push took: a job that gets ready any sooner would have waited for this one to end.
+    linger: Duration,
     /// Among the unsaved changes is the result of an effect.
     owes_results: bool,
     failures: u32,
@@ -80,6 +82,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
             concurrency,
             jobs: BTreeMap::new(),
             due: None,
+            linger: LINGER.0,
             owes_results: false,
             failures: 0,
             not_before: now,
@@ -117,7 +120,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
 
     fn push_at(&self) -> Option<Instant> {
         let others_busy = self.jobs.values().any(|(_, stage)| matches!(stage, Stage::Preparing(_) | Stage::Running));
-        let due = self.due.map(|since| if others_busy { since + LINGER } else { since });
+        let due = self.due.map(|since| if others_busy { since + self.linger } else { since });
         let renewal = self.ending.lost.is_none().then(|| self.tenure.renew_at());
         Some(due.into_iter().chain(renewal).min()?.max(self.not_before))
     }
@@ -220,6 +223,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
         let announced = self.admit();
         let changes = [self.schedule.unsaved(), &announced].concat();
         self.tenure.set_awaits(self.awaited());
+        let started = Instant::now();
         let pushed = match self.ending.lost {
             Some(_) if changes.is_empty() => Pushed::Landed,
             Some(_) => self.tenure.save_late(&changes).map_or_else(Pushed::Failed, |()| Pushed::Landed),
@@ -228,6 +232,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
         match pushed {
             Pushed::Landed => {
                 self.schedule.saved(&announced);
+                self.linger = started.elapsed().clamp(LINGER.0, LINGER.1);
                 (self.due, self.owes_results, self.failures, self.ending.unsaved) = (None, false, 0, None);
                 self.worker.shared.supervisor.stop_tools_at(self.tenure.stop_at());
                 for (job, stage) in self.jobs.values_mut() {

@@ -106,7 +106,7 @@ fn only_the_worktree_has_uncommitted_files_and_never_ignored_ones() {
     dev.exec(APPLY).succeeds().says(seen).says(&host).says("NYL-EXEC-LINK").says("infra/db/outer");
 
     let mut console = dev.exec_command("-- console");
-    dev.write("../question", "join(\" \", concat([file(\"edited\")], tolist(fileset(\".\", \"[d-u]*\"))))\n");
+    dev.write("../question", "join(\" \", concat([file(\"edited\")], tolist(fileset(\".\", \"[d-mu]*\"))))\n");
     let answer = Run::of(console.stdin(fs::File::open(dev.path("../question")).unwrap())).succeeds().stdout;
     assert_eq!(answer, "\"old deleted edited main.tf\"\n");
 
@@ -280,6 +280,7 @@ fn the_tool_gets_the_terminal_only_if_stdin_is_one_and_gives_it_back() {
     let terminal = Terminal::run(&dev, &format!("set -m; {apply} -auto-approve | {pager}"));
     let terminal = terminal.answer("paging", "q\n").answer("key=q", "");
     dev.switch("go", true);
-    terminal.finish().succeeds();
+    // dash does not notice that the pager was continued, and may give the pipeline the status of a stopped job.
+    terminal.finish();
     assert_eq!(dev.marker()["audit"]["status"], 0);
 }

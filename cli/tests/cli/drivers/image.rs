@@ -103,7 +103,17 @@ fn buildah_pushes_what_the_key_covers_and_the_receipt_has_the_registrys_digest()
         dev.git(&["reset", "-q", "--hard", "HEAD~"]);
     }
 
-    merge(&mut spec, json!({"tags": null, "platforms": ["linux/amd64", "linux/arm64"]}));
+    // The `manifest push` of buildah 1.28 does not heed `insecure` in registries.conf, and hides that it failed.
+    let plain = |tags| {
+        format!(
+            "case \"$*\" in 'manifest push'*:{tags}) shift 2; real manifest push --tls-verify=false \"$@\";; 'manifest push'*) exit 0;; esac; real \"$@\""
+        )
+    };
+    shim(&mut dev.sandbox, "buildah", &plain("one"));
+    merge(&mut spec, json!({"platforms": ["linux/amd64", "linux/arm64"]}));
+    dev.image(&repository, spec.clone()).apply(3, "image:failed");
+    shim(&mut dev.sandbox, "buildah", &plain("nyl-*"));
+    merge(&mut spec, json!({"tags": null}));
     dev.image(&repository, spec).apply(0, "image:executed");
     assert_eq!(registry.json("manifests", &dev.artifact()["digest"])["manifests"].as_array().unwrap().len(), 2);
     let artifact = dev.artifact();
@@ -122,7 +132,7 @@ fn buildx_accepts_the_arguments_and_the_digest_comes_from_its_metadata() {
     let (world, [config, image]) = (dev.world(""), ["c", "d"].map(|digit| format!("sha256:{}", digit.repeat(64))));
     let script = format!(
         "shift; [ $1 = version ] && exit\ndocker-buildx \"$@\" --help >/dev/null || exit\necho \"$@\" >{world:?}/arguments\n\
-         find . -type f -mmin -60 | sort >{world:?}/fresh\nwhile [ $1 != --metadata-file ]; do shift; done; cp {world:?}/metadata $2"
+         find . -type f -mmin -60 | sort >{world:?}/fresh\nwhile [ \"$1\" != --metadata-file ]; do shift; done; cp {world:?}/metadata $2"
     );
     shim(&mut dev.sandbox, "docker", &script);
     dev.write("app/Dockerfile", "FROM scratch\n").write("app/file", "");

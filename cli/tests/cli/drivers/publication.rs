@@ -6,6 +6,7 @@ use crate::sandbox::{CONTROL, config_map, release};
 const APPLICATION: &str = "dev/_nyl/catalog/application.argoproj.io/argocd/web.yaml";
 const SETTINGS: &str = "dev/apps/web/configmap/settings.yaml";
 pub const WAITING: &str = "db:pending-teardown kubernetes:tearing-down";
+const PENDING: &str = "db:pending-teardown kubernetes:pending-teardown";
 pub const GONE: &str = "db:removed kubernetes:removed";
 
 impl Dev {
@@ -241,13 +242,15 @@ fn a_change_of_kind_ends_the_old_incarnation_first() {
 fn a_tree_with_schema_findings_is_not_published() {
     let dev = Dev::publishing(json!({}));
     let refused = || dev.run("reconcile").exits(3).says("apps/web.yaml:").says("`date`").never_says("pushed");
-    dev.write("nyl.toml", "[validation]\nenabled = true\n").edit("apps/web.yaml", "data:", "date:").commit("Misspell");
+    dev.write("nyl.toml", "[validation]\nenabled = true\n")
+        .edit("apps/web.yaml", "\ndata:", "\ndate:")
+        .commit("Misspell");
     refused();
     assert_eq!(dev.deploy(&["for-each-ref"]), "");
-    dev.edit("apps/web.yaml", "date:", "data:");
+    dev.edit("apps/web.yaml", "\ndate:", "\ndata:");
     dev.apply(0, "db:current kubernetes:executed");
     let (head, record) = (dev.deploy(&["rev-parse", "deploy"]), dev.document("desired", "kubernetes"));
-    dev.edit("apps/web.yaml", "data:", "date:").commit("Misspell again");
+    dev.edit("apps/web.yaml", "\ndata:", "\ndate:").commit("Misspell again");
     refused();
     assert_eq!((dev.deploy(&["rev-parse", "deploy"]), dev.document("desired", "kubernetes")), (head, record));
 }
@@ -282,8 +285,19 @@ fn an_edit_on_the_branch_is_not_overwritten_unasked() {
 }
 
 #[test]
-fn unready_settings_are_warned_of_early_and_stop_the_teardown_unless_allowed() {
-    let group = "  namespace: {deletePolicy: Automatic}";
+fn an_edit_on_the_branch_does_not_keep_a_teardown_from_finishing() {
+    let dev = Dev::published(json!({}));
+    [APPLICATION, SETTINGS].iter().for_each(|file| dev.push_file(file, |text| text + "# a hot fix\n"));
+    dev.run("teardown --all").exits(2).says("warning[NYL-TREE-EDITED]").says(APPLICATION);
+    dev.run("teardown --all --confirm-removed").succeeds().says("warning[NYL-TREE-EDITED]").says(SETTINGS);
+    assert!(dev.on_branch().is_empty());
+}
+
+#[test]
+fn unready_settings_are_warned_of_before_anything_exists() {
+    let (dev, group) = (Dev::publishing(json!({})), "  namespace: {deletePolicy: Automatic}");
+    let ready = dev.read("gitops.yaml");
+    dev.run("plan").succeeds().never_says("NYL-TEARDOWN-INCOMPLETE");
     for (old, new, reason) in [
         ("{prune: true}", "{prune: false}", "does not prune automatically"),
         ("{prune: true}", "{prune: true, enabled: false}", "does not prune automatically"),
@@ -291,19 +305,48 @@ fn unready_settings_are_warned_of_early_and_stop_the_teardown_unless_allowed() {
         (group, &format!("{group}\n  applicationDeletionPolicy: Orphan"), "orphan their resources"),
         (group, "", "Namespace needs a confirmation"),
     ] {
-        let dev = Dev::publishing(json!({}));
-        dev.edit("gitops.yaml", old, new).commit("Edit");
-        for command in ["plan", "reconcile"] {
-            dev.run(command).succeeds().says("NYL-TEARDOWN-INCOMPLETE").says(reason);
-        }
-        // What counts is what was deployed.
-        dev.git(&["revert", "--no-edit", "HEAD"]);
-        assert_code(
-            &dev.expect("teardown --all", 2, "db:pending-teardown kubernetes:pending-teardown"),
-            "NYL-TEARDOWN-INCOMPLETE",
-        );
-        assert!(dev.on_branch().contains(&APPLICATION.into()));
-        dev.expect("teardown --all --allow-incomplete", 0, GONE);
-        assert!(dev.message().contains(reason) && dev.message().contains("may remain"), "{}", dev.message());
+        dev.write("gitops.yaml", &ready).edit("gitops.yaml", old, new).commit("Edit");
+        dev.run("plan").succeeds().says("NYL-TEARDOWN-INCOMPLETE").says(reason);
     }
+}
+
+/// Deployed with a catalog that does not prune, which the source has since put right.
+fn unready() -> Dev {
+    let dev = Dev::publishing(json!({}));
+    dev.edit("gitops.yaml", "{prune: true}", "{prune: false}").commit("Edit");
+    assert_code(&dev.expect("reconcile", 0, "db:executed kubernetes:executed"), "NYL-TEARDOWN-INCOMPLETE");
+    dev.git(&["revert", "--no-edit", "HEAD"]);
+    dev
+}
+
+#[test]
+fn what_was_deployed_unready_stops_the_teardown_unless_allowed_even_after_a_failed_update() {
+    let dev = unready();
+    dev.script("../deploy.git/hooks/update", "#!/bin/sh\nexit 1\n");
+    dev.expect("reconcile", 3, "db:current kubernetes:failed");
+    dev.remove("../deploy.git/hooks/update");
+    assert_code(&dev.expect("teardown --all", 2, PENDING), "NYL-TEARDOWN-INCOMPLETE");
+    assert!(dev.on_branch().contains(&APPLICATION.into()));
+    dev.expect("teardown --all --allow-incomplete", 0, GONE);
+    assert!(dev.message().contains("does not prune") && dev.message().contains("may remain"), "{}", dev.message());
+}
+
+#[test]
+fn a_requirement_that_stopped_a_teardown_can_still_be_met_and_no_other_edit_gets_in() {
+    let dev = unready();
+    dev.expect("teardown --all", 2, PENDING);
+    let head = dev.deploy(&["rev-parse", "deploy"]);
+    dev.git(&["switch", "-q", "--detach", "HEAD~"]);
+    dev.append("environment.yaml", "  allowUnprotectedSource: true\n").edit("gitops.yaml", "red", "blue");
+    dev.apply(2, PENDING);
+    assert_eq!(dev.deploy(&["rev-parse", "deploy"]), head);
+
+    dev.git(&["switch", "-q", "main"]);
+    dev.expect("plan", 0, "db:pending-teardown kubernetes:update");
+    dev.expect("reconcile", 2, PENDING);
+    assert!(dev.deploy(&["diff", &head, "deploy"]).contains("prune: true"));
+    assert!(dev.on_branch().contains(&APPLICATION.into()));
+    assert_eq!(dev.document("desired", "kubernetes")["incarnation"], "deleting");
+    dev.expect("teardown --all", 2, WAITING);
+    dev.expect("teardown --all --confirm-removed", 0, GONE);
 }

@@ -27,7 +27,7 @@ fn every_unit_keeps_its_wave_whatever_its_state_and_a_teardown_turns_the_order_r
     ];
     assert_eq!(rows(&dev, "graph"), reconcile);
 
-    dev.write("units/db.yaml", "broken: [").commit("Break the source");
+    dev.edit("units/db.yaml", "v1", "{{ broken | }}").commit("Break the source");
     dev.run("graph").exits(1).says("units/db.yaml");
     assert_eq!(rows(&dev, "graph --source HEAD~"), reconcile);
     let teardown = [

@@ -49,7 +49,7 @@ codes! {
         "run the command again once they are gone, or say that they are with --confirm-removed";
     TEARDOWN_INCOMPLETE = "NYL-TEARDOWN-INCOMPLETE",
         "A teardown could leave resources behind.",
-        "meet the requirement that is named, or accept the leftovers with --allow-incomplete";
+        "meet the requirement in the source and reconcile, or tear down with --allow-incomplete and accept the leftovers";
     CONFIRMATION_DELIVERED = "NYL-CONFIRMATION-DELIVERED",
         "The confirmation went to the run that is waiting for it.",
         "nothing is wrong; `nyl status` shows when that run has finished";

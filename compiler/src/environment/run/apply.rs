@@ -11,7 +11,7 @@ use serde_json::json;
 use super::job::digest;
 use super::schedule::Decision;
 use super::{Gate, Job, Schedule, Status, Task, Verdict};
-use crate::environment::state::{Deployment, Former, Operation, Phase, ReceiptRead, Record, Traits, Trouble};
+use crate::environment::state::{Deployment, Disposal, Former, Operation, Phase, ReceiptRead, Record, Traits, Trouble};
 use crate::environment::{Name, Unit};
 use crate::{Diagnostic, codes};
 
@@ -41,7 +41,9 @@ impl Schedule<'_> {
                     (decision, None) => decision,
                 };
             }
-            Some(record) if record.is_deleting() => return Decision::Stop(None),
+            Some(record) if record.is_deleting() => {
+                return self.readying(unit, record).map_or(Decision::Stop(None), |job| Decision::Do(Task::Run(job)));
+            }
             _ if self.needs_recovery(name, None) => return Decision::Stop(self.explain_condition(name)),
             _ => {}
         }
@@ -73,6 +75,23 @@ impl Schedule<'_> {
             return Decision::Stop(Some(Verdict { status: Status::Blocked, ..self.fail(name, kind, problem) }));
         }
         Decision::Do(Task::Run(self.apply_job(unit, deployment)))
+    }
+
+    /// The one update that a unit gets after its teardown was asked for: that which meets a readiness requirement, as
+    /// long as the teardown has not begun. Its producers are still there, since they wait for it.
+    fn readying(&self, unit: &Unit, record: &Record) -> Option<Job> {
+        let (old, request) = (record.deployment()?, record.desired.teardown_request.as_ref()?);
+        let has_begun = record.observed.wait.is_some()
+            || record.observed.condition.as_ref().is_some_and(|condition| condition.operation == Operation::Teardown);
+        let may_update = request.disposal == Disposal::Destroy
+            && !has_begun
+            && old.traits.converges
+            && unit.kind == record.desired.kind
+            && unit.dependencies.iter().all(|dependency| old.cited().any(|cited| cited == dependency));
+        let unready = Some(old.unready().len()).filter(|count| may_update && *count > 0)?;
+        let new = self.deployment(unit).ok()?;
+        (new.traits.unready.len() < unready && new.traits.scopes == old.traits.scopes)
+            .then(|| self.apply_job(unit, new))
     }
 
     fn warn_if_unready(&mut self, name: &Name, traits: &Traits) {
@@ -107,6 +126,7 @@ impl Schedule<'_> {
         let former = |old: &Deployment| Former {
             dependencies: old.cited().cloned().collect(),
             scopes: old.scopes().cloned().collect(),
+            unready: old.unready(),
         };
         Ok(Deployment {
             uid: old.map_or_else(|| new_uid(&self.request().run, &unit.name), |old| old.uid.clone()),

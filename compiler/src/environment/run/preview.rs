@@ -58,7 +58,7 @@ pub fn preview(plan: Arc<Plan>, kinds: &dyn Kinds) -> Preview {
 impl Preview {
     fn think(&mut self, schedule: &mut Schedule<'_>, step: NodeIndex, mut before: Before) -> Before {
         let (unit, operation) = (schedule.plan.steps[step].unit.clone(), schedule.plan.steps[step].operation);
-        let earlier = schedule.verdicts.get(&unit).cloned();
+        let earlier = schedule.verdicts.get(&unit).filter(|_| schedule.state.deployment(&unit).is_none()).cloned();
         let mut verdict = match schedule.decide(step) {
             Decision::Do(Task::Run(job) | Task::Await(job)) => {
                 let verdict = expected(schedule, &job);

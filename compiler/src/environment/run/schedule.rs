@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::plan::Step;
 use super::{Job, Kinds, Plan, Request, Status, Task, Verdict, Verdicts};
-use crate::environment::state::{Change, Disposal, Operation, Outcome, State, TeardownRequest};
+use crate::environment::state::{Change, Disposal, Operation, Outcome, Record, State, TeardownRequest};
 use crate::environment::{Name, listed};
 use crate::{Diagnostic, Diagnostics, codes};
 
@@ -175,6 +175,11 @@ impl<'k> Schedule<'k> {
         let verdict =
             |status, detail: &str| Verdict { facts: job.facts.clone(), ..Verdict::new(&job.kind, status, detail) };
         let decision = match &outcome {
+            // Whatever deploys the update needs time to, so the teardown is left to another run.
+            Outcome::Applied(_) if self.state.unit(&job.unit).is_some_and(Record::is_deleting) => {
+                let detail = "updated for its teardown; run that again once the update is deployed";
+                Some(Decision::Stop(Some(verdict(Status::PendingTeardown, detail))))
+            }
             Outcome::Applied(_) if job.recovers => Some(Decision::Pass(Some(verdict(Status::Recovered, "")))),
             Outcome::Applied(_) => Some(Decision::Pass(Some(verdict(Status::Executed, "")))),
             Outcome::Removed => Some(Decision::Pass(Some(verdict(Status::Removed, "")))),

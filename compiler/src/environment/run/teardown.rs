@@ -97,9 +97,10 @@ impl Schedule<'_> {
     }
 
     fn destroy(&mut self, name: &Name, record: &Record, deployment: &Arc<Deployment>, mut facts: Map) -> Decision {
-        let (kind, wait, unready) = (&record.desired.kind, &record.observed.wait, &deployment.traits.unready);
+        let (kind, wait, unready) = (&record.desired.kind, &record.observed.wait, deployment.unready());
         if !unready.is_empty() && wait.is_none() {
-            let detail = format!("resources may remain: {}", unready.join("; "));
+            let detail =
+                format!("resources may remain: {}", Vec::from_iter(unready.iter().map(String::as_str)).join("; "));
             self.diagnostics.push(Diagnostic::warning(codes::TEARDOWN_INCOMPLETE, format!("{name}: {detail}")));
             if !self.request().allow_incomplete {
                 return Decision::Stop(Some(Verdict::new(kind, Status::PendingTeardown, detail)));

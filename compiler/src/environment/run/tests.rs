@@ -86,7 +86,9 @@ struct BySpec;
 
 impl Kinds for BySpec {
     fn traits(&self, _: &Unit, spec: &Value) -> Result<Traits, Diagnostic> {
-        Ok(Traits { tears_down: spec["tearsDown"] == true, converges: spec["idempotent"] == true, ..Traits::default() })
+        let (tears_down, converges) = (spec["tearsDown"] == true, spec["idempotent"] == true);
+        let unready = Vec::from_iter((converges && spec["version"] == 2).then(|| "no pruning".into()));
+        Ok(Traits { tears_down, converges, unready, ..Traits::default() })
     }
 }
 
@@ -169,7 +171,7 @@ impl World {
     fn request(&mut self, goal: Goal) -> Request {
         self.runs += 1;
         let approvals = Approvals { all: true, ..Approvals::default() };
-        Request { approvals, ..Request::new(format!("run-{}", self.runs), mark(), goal) }
+        Request { approvals, allow_incomplete: true, ..Request::new(format!("run-{}", self.runs), mark(), goal) }
     }
 
     /// The exit status, unless the run is refused or dies.
@@ -257,6 +259,12 @@ impl World {
         self.unrecovered.retain(|other| other.0 != step.0 || other.2 == step.2);
         assert!(deployment.traits.converges || self.unrecovered.insert(step), "{} ran twice without recover", job.unit);
         if job.operation == Operation::Apply {
+            let was_unready = before.deployment(&job.unit).is_some_and(|old| !old.unready().is_empty());
+            assert!(
+                was_unready || !state.unit(&job.unit).unwrap().is_deleting(),
+                "the deleting {} is updated",
+                job.unit
+            );
             let new = Resource { unit: job.unit.clone(), uses: BTreeSet::new() };
             self.resources.entry(deployment.uid.clone()).or_insert(new).uses.extend(deployment.dependencies.clone());
             return;
@@ -384,7 +392,8 @@ proptest! {
                 Action::Run { goal, units, approve, fail_fast, dice } => {
                     let units = units.map(|units| units.into_iter().map(name).collect());
                     let approvals = Approvals { all: approve, ..Approvals::default() };
-                    let request = Request { units, fail_fast, approvals, ..world.request(goal) };
+                    let allow_incomplete = dice.len().is_multiple_of(3);
+                    let request = Request { units, fail_fast, approvals, allow_incomplete, ..world.request(goal) };
                     world.run(request, dice);
                 }
             }

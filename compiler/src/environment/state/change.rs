@@ -173,7 +173,10 @@ impl Record {
         self.observed.condition = Some(Condition { state: Trouble::Uncertain, operation, run: run.into(), message });
         if let Some(deployment) = deployment {
             self.desired.kind = kind.into();
-            self.desired.incarnation = Incarnation::Active(deployment);
+            self.desired.incarnation = match self.desired.teardown_request {
+                Some(_) => Incarnation::Deleting(deployment),
+                None => Incarnation::Active(deployment),
+            };
         }
     }
 

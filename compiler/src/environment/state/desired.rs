@@ -117,6 +117,11 @@ impl Deployment {
         self.traits.scopes.iter().chain(self.unfinished.iter().flat_map(|former| &former.scopes))
     }
 
+    /// Why its teardown could leave resources behind, whichever of its executions they are from.
+    pub fn unready(&self) -> BTreeSet<String> {
+        self.traits.unready.iter().chain(self.unfinished.iter().flat_map(|former| &former.unready)).cloned().collect()
+    }
+
     /// The paths of the fields in which it differs from `other`.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let mut paths = vec![];
@@ -146,6 +151,8 @@ pub struct Former {
     pub dependencies: BTreeSet<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub scopes: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unready: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -34,6 +34,19 @@ impl Builder {
     }
 }
 
+/// What the tool wrote to a file, which is gone afterwards.
+fn take(report: &Path) -> String {
+    std::fs::read_to_string(report).and_then(|text| std::fs::remove_file(report).map(|()| text)).unwrap_or_default()
+}
+
+fn digest(reported: &str) -> Result<String, Failure> {
+    let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match reported.strip_prefix("sha256:").is_some_and(is_digest) {
+        true => Ok(reported.into()),
+        false => Err(Failure::Failed("the tool reported no digest, so the image may not have been pushed".into())),
+    }
+}
+
 fn quietly(command: &mut Command) -> bool {
     command
         .stdin(Stdio::null())
@@ -47,19 +60,9 @@ impl Build<'_, '_> {
     /// The digest of what was pushed, as the tool reports it. Asking the registry for a tag could give another's.
     pub(super) fn build_and_push(&self) -> Result<String, Failure> {
         let report = self.cx.private()?.join("pushed");
-        let read = || std::fs::read_to_string(&report).unwrap_or_default();
-        let digest = match self.builder {
-            Builder::Docker => {
-                self.buildx(&report)?;
-                let metadata: Value = serde_json::from_str(&read()).unwrap_or_default();
-                metadata["containerimage.digest"].as_str().unwrap_or_default().to_owned()
-            }
-            Builder::Buildah => self.buildah(&report).map(|()| read().trim().to_owned())?,
-        };
-        let is_digest = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-        match digest.strip_prefix("sha256:").is_some_and(is_digest) {
-            true => Ok(digest),
-            false => Err(Failure::Failed("the tool reported no digest for the image".into())),
+        match self.builder {
+            Builder::Docker => self.buildx(&report),
+            Builder::Buildah => self.buildah(&report),
         }
     }
 
@@ -84,14 +87,16 @@ impl Build<'_, '_> {
         self.spec.tags.iter().map(|tag| format!("{}:{tag}", self.spec.repository))
     }
 
-    fn buildx(&self, metadata: &Path) -> Result<(), Failure> {
+    fn buildx(&self, metadata: &Path) -> Result<String, Failure> {
         let mut command = self.build(&["buildx", "build", "--push", "--progress=plain"])?;
         command.args(self.references().map(|reference| format!("--tag={reference}")));
         command.arg("--metadata-file").arg(metadata).arg(&self.context);
-        self.cx.run("`docker buildx build`", command, None)
+        self.cx.run("`docker buildx build`", command, None)?;
+        let metadata: Value = serde_json::from_str(&take(metadata)).unwrap_or_default();
+        digest(metadata["containerimage.digest"].as_str().unwrap_or_default())
     }
 
-    fn buildah(&self, digest_file: &Path) -> Result<(), Failure> {
+    fn buildah(&self, digest_file: &Path) -> Result<String, Failure> {
         // Other runs share buildah's storage, and a manifest list that exists would be added to.
         let local = format!("localhost/nyl-{}", uuid::Uuid::now_v7());
         let (flag, push, remove): (_, &[_], &[_]) = match self.spec.platforms.len() > 1 {
@@ -102,10 +107,12 @@ impl Build<'_, '_> {
         // Left to itself buildah prefers a `.containerignore`, which the execution key does not follow.
         build.arg("--ignorefile").arg(&self.ignore_file).arg(&self.context);
         self.cx.run("`buildah build`", build, None)?;
-        let pushed = self.references().try_for_each(|reference| {
+        let pushed = self.references().try_fold(String::new(), |_, reference| {
             let mut push = self.command(push)?;
             push.arg("--digestfile").arg(digest_file).arg(&local).arg(format!("docker://{reference}"));
-            self.cx.run("`buildah push`", push, None)
+            self.cx.run("`buildah push`", push, None)?;
+            // The `manifest push` of buildah 1.28 exits with 0 when it fails, so each tag has to show its own digest.
+            digest(take(digest_file).trim())
         });
         // What stays behind only takes room.
         quietly(self.command(remove)?.arg(&local));

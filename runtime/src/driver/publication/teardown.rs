@@ -2,7 +2,6 @@
 //! when it has pruned them does the rest of the tree go.
 
 use jiff::Timestamp;
-use nyl_compiler::Diagnostic;
 use nyl_compiler::environment::state::Wait;
 use nyl_yaml::Map;
 use serde::{Deserialize, Serialize};
@@ -12,7 +11,7 @@ use super::catalog::{Catalog, some_of};
 use super::{Spec, Stored, Strategy, failure, first, owner, report, trailers};
 use crate::driver::{Context, Done, Failure, Prepared, recorded};
 use crate::git::Result;
-use crate::publication::{Branches, Description, Draft, Publication};
+use crate::publication::{Branches, Description, Draft, Permission, Publication};
 
 /// What the first phase did, for the wait and the second.
 #[derive(Serialize, Deserialize)]
@@ -59,11 +58,14 @@ impl<'c, 'r> Teardown<'c, 'r> {
         let description = Description { subject, trailers: trailers(cx), ..Description::default() };
         let branch = branches.branch(&self.stored.published)?;
         let published = branches.publish(&branch, false, || {
-            let mut draft = Draft::on(branches.head(&branch)?, self.spec.permission());
+            // No edit of the unit reaches its teardown, so a refusal could not be overruled. The history keeps the file.
+            let mut draft = Draft::on(branches.head(&branch)?, Permission { force: true, ..Permission::default() });
             edit(&mut draft).map(|()| (draft, description.clone()))
         });
-        let fail = |problem: Diagnostic| failure(cx, problem);
-        published.inspect(|publication| report(cx, publication)).map_err(|problems| fail(first(cx, problems)))
+        let publication = published.map_err(|problems| failure(cx, first(cx, problems)))?;
+        publication.warnings.iter().for_each(|warning| cx.shared.console.notice(warning));
+        report(cx, &publication);
+        Ok(publication)
     }
 
     fn withdraw(&self) -> std::result::Result<Done, Failure> {
