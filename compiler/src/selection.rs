@@ -12,6 +12,9 @@ use crate::{Diagnostic, codes, files, settings};
 
 /// The folder that marks its parent as a rendered tree.
 pub const TREE_MARK: &str = "_nyl";
+/// A group that is declared in one of these has the file's folder as its source.
+pub(crate) const GROUP_FILES: [&str; 2] = ["_application-group.yaml", "_application-group.yml"];
+const CHART_ENTRIES: [&str; 6] = ["Chart.yaml", "values.yaml", "requirements.yaml", "templates", "charts", "crds"];
 const MAX_FOLDER_DEPTH: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -26,7 +29,7 @@ pub enum Rule {
     Project,
     /// Git-visible files that are not hidden. In these patterns `*` also matches `/`.
     Group { include: Vec<String>, exclude: Vec<String>, recursive: bool },
-    /// One glob of a Release's `include`.
+    /// One glob of a Release's `include`. It finds hidden files only if a part of it starts with a dot.
     Include(String),
     /// The file at this path, if Git sees it.
     Visible(String),
@@ -36,6 +39,8 @@ pub enum Rule {
 pub(crate) struct Selected {
     pub(crate) file: Place,
     pub(crate) is_link: bool,
+    /// In a folder below a chart's, where it is most likely the chart's own.
+    pub(crate) below_chart: bool,
 }
 
 /// The files in path order, or `None` if the folder is not there.
@@ -57,7 +62,7 @@ pub(crate) fn select(db: &dyn Db, selection: Arc<Selection>, _: ()) -> Seen<Vec<
     }
     let vendor = Place::local(settings::vendor_folder(db));
     let mut walk = Walk { db, selection: &selection, include, exclude, depth, vendor, found: Vec::new() };
-    walk.visit("", 0)?;
+    walk.visit("", 0, false)?;
     walk.found.sort();
     Ok(Some(walk.found))
 }
@@ -83,7 +88,7 @@ struct Walk<'w> {
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, folder: &str, depth: usize) -> Result<(), Diagnostic> {
+    fn visit(&mut self, folder: &str, depth: usize, below_chart: bool) -> Result<(), Diagnostic> {
         let (place, rule) = (self.selection.folder.join(folder), &self.selection.rule);
         if depth > MAX_FOLDER_DEPTH {
             return Err(Diagnostic::error(codes::LIMIT, format!("{place} is past the limit of 200 nested folders")));
@@ -93,7 +98,7 @@ impl Walk<'_> {
         let holds = |name: &str| entries.binary_search_by(|entry| entry.name.as_str().cmp(name)).is_ok();
         let is_chart = !place.path.is_empty() && holds("Chart.yaml");
         let skipped = match rule {
-            Rule::Project => is_chart || holds(".git") || holds(TREE_MARK) || place == self.vendor,
+            Rule::Project => holds(".git") || holds(TREE_MARK) || place == self.vendor,
             Rule::Group { .. } => holds(TREE_MARK) || place == self.vendor,
             Rule::Include(_) | Rule::Visible(_) => false,
         };
@@ -108,10 +113,14 @@ impl Walk<'_> {
             let path = below(folder, &entry.name);
             if entry.kind == EntryKind::Folder {
                 if depth < self.depth {
-                    self.visit(&path, depth + 1)?;
+                    self.visit(&path, depth + 1, below_chart || is_chart)?;
                 }
             } else if self.include.is_match(&path) && !self.exclude.is_match(&path) {
-                self.found.push(Selected { file: place.join(&entry.name), is_link: entry.kind == EntryKind::Link });
+                self.found.push(Selected {
+                    file: place.join(&entry.name),
+                    is_link: entry.kind == EntryKind::Link,
+                    below_chart,
+                });
             }
         }
         Ok(())
@@ -123,18 +132,14 @@ impl Rule {
         let name = entry.name.as_str();
         match self {
             _ if [".git", ".nyl", TREE_MARK].contains(&name) => false,
-            Self::Project => entry.visible,
-            // A Release may lie beside the Chart.yaml of its chart.
-            Self::Group { .. } if in_chart && (entry.kind == EntryKind::Folder || is_chart_file(name)) => false,
+            Self::Project => entry.visible && (!in_chart || GROUP_FILES.contains(&name)),
+            // A Release may lie beside the Chart.yaml of its chart, or in a folder there.
+            Self::Group { .. } if in_chart && CHART_ENTRIES.contains(&name) => false,
             Self::Group { .. } => entry.visible && !name.starts_with('.'),
-            Self::Include(_) => true,
+            Self::Include(glob) => !name.starts_with('.') || glob.split('/').any(|part| part.starts_with('.')),
             Self::Visible(path) => entry.visible && path.split('/').any(|part| part == name),
         }
     }
-}
-
-fn is_chart_file(name: &str) -> bool {
-    ["Chart.yaml", "values.yaml", "requirements.yaml"].contains(&name)
 }
 
 impl<'db> Cx<'db> {

@@ -10,6 +10,8 @@ use crate::{Diagnostic, codes};
 pub const GITOPS: &str = "gitops.nyl/v1";
 pub const KUBERNETES_GITOPS: &str = "k8s.gitops.nyl/v1";
 pub const KUBERNETES: &str = "k8s.nyl/v1";
+/// What Nyl called [`KUBERNETES`] before 0.5.9.
+const FORMER: &str = "nyl.niklasrosenstein.github.com/v1";
 pub const COMPONENTS: &str = "components.k8s.nyl/v1";
 pub const UNITS: &str = "units.gitops.nyl/v1";
 
@@ -84,7 +86,7 @@ impl Role {
             None if ["Release", "ApplicationGroup"].contains(&kind) && is_a_slip(KUBERNETES_GITOPS) => Self::Misspelt,
             // These would be written to the tree in place of what they yield.
             None if ["HelmChart", "RemoteManifest"].contains(&kind)
-                && strsim::osa_distance(api_version, KUBERNETES) <= 2 =>
+                && (api_version == FORMER || strsim::osa_distance(api_version, KUBERNETES) <= 2) =>
             {
                 Self::Misspelt
             }

@@ -98,7 +98,12 @@ impl Cx<'_> {
         else {
             let root = code.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
             let known: Vec<_> = names.served.iter().copied().chain(names.given.iter().map(|(name, _)| *name)).collect();
-            let problem = named(&if root.is_empty() { "a value".into() } else { format!("`{code}`") });
+            let is_filter = line.split('|').skip(1).any(|piped| piped.trim_start().starts_with(code));
+            let problem = named(&match root {
+                "" => "a value".into(),
+                _ if is_filter => format!("a value given to `{root}`"),
+                _ => format!("`{code}`"),
+            });
             return match nearest(root, known.iter().copied()) {
                 Some(name) if name != root => problem.fix(format!("did you mean `{name}`?")),
                 _ => problem.note(format!("a template here sees: {}", known.join(", "))),

@@ -7,7 +7,7 @@ use crate::document::{declarations, steps};
 use crate::place::Place;
 use crate::query::{Cx, Db, Fact, Outcome, Scope, Traced, gather};
 use crate::release::{Entry, declared_release};
-use crate::selection::Rule;
+use crate::selection::{GROUP_FILES, Rule, Selected};
 use crate::source::SourceRequest;
 use crate::{Diagnostic, Diagnostics, codes, files};
 
@@ -64,7 +64,7 @@ pub(crate) fn find_groups(db: &dyn Db, scope: Scope, reach: Reach) -> Traced<Gro
 
 pub fn default_source_folder(group: &str, declared_in: &Place) -> String {
     match declared_in.name() {
-        "_application-group.yaml" | "_application-group.yml" => declared_in.folder().to_string(),
+        name if GROUP_FILES.contains(&name) => declared_in.folder().to_string(),
         _ => format!("applications/{group}"),
     }
 }
@@ -106,7 +106,7 @@ fn group(cx: &mut Cx<'_>, name: &str, reach: Reach, problems: &mut Diagnostics) 
         .map_err(|problem| problem.at(cx.locate(&control, &steps("spec.source.path"))))?;
 
     let mut group = Group { control, entries: Vec::new(), others: Vec::new() };
-    let sorted = gather(candidates.iter().map(|selected| sort_in(cx, &mut group, &selected.file, &home)));
+    let sorted = gather(candidates.iter().map(|selected| sort_in(cx, &mut group, selected, &home)));
     problems.extend(sorted.err().into_iter().flatten());
     Ok(Some(group))
 }
@@ -133,14 +133,15 @@ pub(crate) fn candidate(db: &dyn Db, file: Place, _: ()) -> Outcome<Candidate> {
     }
 }
 
-fn sort_in(cx: &mut Cx<'_>, group: &mut Group, file: &Place, home: &Place) -> Outcome<()> {
+fn sort_in(cx: &mut Cx<'_>, group: &mut Group, selected: &Selected, home: &Place) -> Outcome<()> {
+    let file = &selected.file;
     // Not the file itself, or a comment in a control file beside the Releases would rebuild the tree.
     cx.note(file.source.clone().map_or_else(|| Fact::Candidate(file.path.clone()), Fact::Source));
     let group_name = Some(group.control.name.clone());
     match candidate(cx.db, file.clone(), ()).as_ref().map_err(Clone::clone)? {
         Candidate::Release => group.entries.push(Entry { file: file.clone(), home: home.clone(), group: group_name }),
-        Candidate::Other => group.others.push(file.clone()),
-        Candidate::Control => {}
+        Candidate::Other if !selected.below_chart => group.others.push(file.clone()),
+        Candidate::Other | Candidate::Control => {}
     }
     Ok(())
 }

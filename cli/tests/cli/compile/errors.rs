@@ -30,6 +30,7 @@ fn a_release_that_cannot_be_read_is_never_skipped() {
         (WEB, "apiVersion: k8s", "apiVersion:\u{a0}k8s", "YAML-SYNTAX", &["no-break space"]),
         (GITOPS, "apiVersion: k8s", "apiVersion:\u{a0}k8s", "YAML-SYNTAX", &["no-break space"]),
         (WEB, "v1\nkind: ConfigMap", "k8s.nly/v1\nkind: HelmChart", "KIND-UNKNOWN", &["k8s.nyl/v1"]),
+        (WEB, "v1\nkind: ConfigMap", "nyl.niklasrosenstein.github.com/v1\nkind: HelmChart", "KIND-UNKNOWN", &[]),
         (WEB, "kind: Release", "kind: Relase", "KIND-UNKNOWN", &["did you mean `Release`?"]),
         (WEB, "kind: Release", "kind: '{{ values.kind }}'", "NOT-LITERAL", &[]),
         (WEB, "kind: Release\n", "", "KIND-UNKNOWN", &["no `kind`"]),

@@ -186,3 +186,33 @@ fn a_name_cannot_break_out_of_a_provenance_comment() {
     let object = sandbox.object("dev/apps/web/configmap/a%0Aextra%3A%20field%E2%80%A8b%3A%20c.yaml");
     assert_eq!(Vec::from_iter(object.as_object().unwrap().keys()), ["apiVersion", "data", "kind", "metadata"]);
 }
+
+#[test]
+fn a_group_and_its_releases_are_found_in_the_folder_of_their_chart() {
+    let sandbox = Sandbox::new();
+    super::add_chart(&sandbox);
+    let group = CONTROL.rsplit("---\n").next().unwrap().replace("name: apps", "name: own");
+    sandbox.write("chart/_application-group.yaml", group.replace("  source: {path: apps}\n", ""));
+    sandbox.write("chart/beside.yaml", release("beside", "")).write("chart/deploy/below.yaml", release("below", ""));
+    sandbox.write("chart/ci/small-values.yaml", "text: small\n").write("chart/templates/no.yaml", release("no", ""));
+    sandbox.render(&[]).succeeds().never_says("warning");
+    let rendered = |name: &str| sandbox.out.join("dev/own").join(name).exists();
+    assert_eq!(["beside", "below", "no"].map(rendered), [true, true, false]);
+}
+
+#[test]
+fn an_include_matches_hidden_files_only_when_it_spells_the_dot() {
+    for (glob, expected) in [("parts/*.yaml", [true, false]), ("**/*.yaml", [true, false]), ("parts/.*", [false, true])]
+    {
+        let sandbox = Sandbox::new();
+        sandbox
+            .write("apps/parts/a.yaml", config_map("shown", ""))
+            .write("apps/parts/.b.yaml", config_map("hidden", ""));
+        sandbox
+            .write("apps/web.yaml", release("web", &format!("spec: {{include: ['{glob}']}}\n")))
+            .render(&[])
+            .succeeds();
+        let rendered = |name: &str| sandbox.out.join(format!("dev/apps/web/configmap/{name}.yaml")).exists();
+        assert_eq!(["shown", "hidden"].map(rendered), expected, "{glob}");
+    }
+}

@@ -58,7 +58,7 @@ pub(crate) struct Capabilities<'a> {
 impl<'a> Capabilities<'a> {
     pub fn new(heap: &'a Heap, kube: Option<&str>, api_versions: &'a [String], helm: HelmBuild<'a>) -> Result<Self> {
         let kube = KubeVersion::parse(heap, kube.unwrap_or(DEFAULT_KUBE_VERSION))?;
-        let all = BUILT_IN_API_VERSIONS.split(' ').chain(api_versions.iter().map(String::as_str));
+        let all = BUILT_IN_API_VERSIONS.split(' ').chain(api_versions.iter().flat_map(|flag| flag.split(',')));
         Ok(Self {
             plain_kube_version: kube.plain,
             kube_version: heap.object(kube),
