@@ -149,6 +149,10 @@ impl Expander<'_, '_> {
             }
             Work::Manifests { requests, override_namespace } => gather(requests.iter().map(|request| {
                 let text = self.cx.source_text(request).map_err(|problem| origin.explain(problem))?;
+                if !nyl_yaml::split(&text).any(|piece| piece.has_content()) {
+                    let warning = Diagnostic::warning(codes::SOURCE_EMPTY, format!("{request} holds no objects"));
+                    self.bundle.warnings.push(origin.explain(warning));
+                }
                 self.stream(&text, &request.to_string(), origin.clone(), |value| {
                     override_namespace.iter().for_each(|namespace| move_to(namespace, value));
                     true

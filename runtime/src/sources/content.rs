@@ -21,13 +21,9 @@ pub fn files(request: &SourceRequest, artifact: Bytes) -> Result<Files, Diagnost
     }
 }
 
-/// A login page or a repository's web view would otherwise be cached as the manifest, and an empty answer would take its
-/// objects out of the tree.
-pub fn require_manifest(bytes: &[u8]) -> Result<(), Diagnostic> {
+/// A login page or a repository's web view would otherwise be cached as the manifest.
+pub fn refuse_web_page(bytes: &[u8]) -> Result<(), Diagnostic> {
     let start = bytes.trim_ascii_start();
-    if start.is_empty() {
-        return Err(Diagnostic::error(codes::SOURCE_CONTENT, "it is empty"));
-    }
     let opens_with = |tag: &&str| start.get(..tag.len()).is_some_and(|head| head.eq_ignore_ascii_case(tag.as_bytes()));
     if ["<!doctype html", "<html"].iter().any(opens_with) {
         return Err(Diagnostic::error(codes::SOURCE_CONTENT, "it is a web page, not YAML"));

@@ -182,7 +182,7 @@ impl Upstream {
 
     fn manifest(&self, url: &str) -> Result<Artifact, Diagnostic> {
         let bytes = self.http.download(&http::address(url, &["https"])?, &Access::default(), MAX_MANIFEST_BYTES)?;
-        content::require_manifest(&bytes)?;
+        content::refuse_web_page(&bytes)?;
         self.tally.count(Subject::Manifests, Operation::Fetched);
         Ok(Artifact::new(bytes, None))
     }

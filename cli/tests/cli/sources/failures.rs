@@ -34,7 +34,6 @@ fn each_way_in_which_a_download_fails_is_named_and_nothing_of_it_is_kept() {
         ("circle", Reply::redirect("/circle.yaml"), "NYL-SOURCE-UNREACHABLE", "redirects more than 10 times"),
         ("plain", Reply::redirect(&plain.file("/m.yaml", whole.clone())), "NYL-SOURCE-UNREACHABLE", "not HTTPS"),
         ("page", Reply::ok("\n<!DOCTYPE html><p>Log in"), "NYL-SOURCE-CONTENT", "web page"),
-        ("empty", Reply::ok("\n"), "NYL-SOURCE-CONTENT", "is empty"),
         ("huge", Reply::ok(vec![b'#'; (30 << 20) + 1]), "NYL-LIMIT", "30 MiB"),
     ];
     for (name, reply, ..) in &cases {
@@ -50,6 +49,20 @@ fn each_way_in_which_a_download_fails_is_named_and_nothing_of_it_is_kept() {
 
     sandbox.render(&[]).succeeds();
     cases.iter().for_each(|(name, ..)| assert_eq!(sandbox.mark(name, "m"), "whole"));
+}
+
+#[test]
+fn a_manifest_without_objects_is_warned_of_in_every_run() {
+    let (sandbox, server) = (project(), Server::https());
+    for (number, body) in ["", "\u{feff}\r\n", "---\n# Moved\n---\n"].into_iter().enumerate() {
+        let url = server.file(&format!("/{number}.yaml"), body);
+        sandbox.uses_manifest("crds", &url);
+        for _ in ["cold", "warm"] {
+            sandbox.render(&[]).succeeds().says(&format!("warning[NYL-SOURCE-EMPTY]: {url}")).says("apps/crds.yaml");
+        }
+    }
+    let url = server.file("/m.yaml", format!("# First\n{}", config_map("m", "")));
+    sandbox.uses_manifest("crds", &url).render(&[]).succeeds().never_says("warning");
 }
 
 #[test]

@@ -17,6 +17,9 @@ codes! {
     SOURCE_CONTENT = "NYL-SOURCE-CONTENT",
         "A server answered with something other than the index, chart or manifest that was asked for.",
         "check that the address names the content itself, not a page about it";
+    SOURCE_EMPTY = "NYL-SOURCE-EMPTY",
+        "A RemoteManifest's URL answered with no document, so whatever it held before leaves the tree.",
+        "check the address; once the server has the file again, fetch it with --refresh or `nyl vendor --refresh`";
     SOURCE_ARCHIVE = "NYL-SOURCE-ARCHIVE",
         "An archive or a Git tree is damaged, or has a path or a link that leaves it.",
         "use another version, or ask its owner to package it again";
