@@ -49,6 +49,11 @@ pub trait Driver: Sync {
     /// Adds what follows from the source's files, such as the digest of those that the unit reads.
     fn inspect(&self, unit: &Unit, spec: &Value, origin: &Origin<'_>, traits: &mut Traits) -> Outcome<()>;
 
+    /// Whether [`Driver::inspect`] does more than look at the commit's tree.
+    fn inspects_slowly(&self) -> bool {
+        false
+    }
+
     /// Does everything that has no effect on resources. It may be all that happens: for `nyl plan`, or when an
     /// approval does not fit. A failure here leaves nothing on record.
     fn prepare<'c>(&self, cx: &'c Context<'_>) -> Result<Box<dyn Prepared + 'c>, Diagnostic>;
@@ -188,6 +193,10 @@ pub struct Inspector<'i> {
 }
 
 impl Kinds for Inspector<'_> {
+    fn is_slow(&self, unit: &Unit) -> bool {
+        find(&unit.kind).is_ok_and(Driver::inspects_slowly)
+    }
+
     fn traits(&self, unit: &Unit, spec: &Value) -> Result<Traits, Diagnostic> {
         let driver = find(&unit.kind)?;
         let inspected = driver.describe(unit, spec).and_then(|mut traits| {

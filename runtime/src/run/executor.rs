@@ -38,8 +38,6 @@ pub(super) struct Executor<'e, 'k, 's> {
     due: Option<Instant>,
     /// As long as the last push took: a job that gets ready any sooner would have waited for this one to end.
     linger: Duration,
-    /// Among the unsaved changes is the result of an effect.
-    owes_results: bool,
     failures: u32,
     not_before: Instant,
     next_poll: Instant,
@@ -83,7 +81,6 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
             jobs: BTreeMap::new(),
             due: None,
             linger: LINGER.0,
-            owes_results: false,
             failures: 0,
             not_before: now,
             next_poll: now,
@@ -115,7 +112,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
     /// Results are worth retrying for until the lease runs out, unless the operator has had enough.
     fn can_still_save(&self) -> bool {
         let gives_up = self.ending.lost.is_some() || self.worker.shared.supervisor.stopped().is_some();
-        self.owes_results && !(gives_up && self.failures >= PATIENCE)
+        self.schedule.owes_results() && !(gives_up && self.failures >= PATIENCE)
     }
 
     fn push_at(&self) -> Option<Instant> {
@@ -194,7 +191,6 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
             (Event::Finished { outcome, facts }, Stage::Running) => {
                 job.facts.extend(facts);
                 self.schedule.finish(job, outcome);
-                self.owes_results = true;
                 self.due.get_or_insert_with(Instant::now);
             }
             (Event::Waited(result), stage) => {
@@ -233,7 +229,7 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
             Pushed::Landed => {
                 self.schedule.saved(&announced);
                 self.linger = started.elapsed().clamp(LINGER.0, LINGER.1);
-                (self.due, self.owes_results, self.failures, self.ending.unsaved) = (None, false, 0, None);
+                (self.due, self.failures, self.ending.unsaved) = (None, 0, None);
                 self.worker.shared.supervisor.stop_tools_at(self.tenure.stop_at());
                 for (job, stage) in self.jobs.values_mut() {
                     if let Stage::Prepared(go, _) = stage {
@@ -256,7 +252,8 @@ impl<'e, 'k, 's> Executor<'e, 'k, 's> {
             warning.severity = Severity::Warning;
             self.worker.shared.console.notice(&warning);
         }
-        let at_stake = self.owes_results || self.jobs.values().any(|(_, stage)| matches!(stage, Stage::Running));
+        let at_stake =
+            self.schedule.owes_results() || self.jobs.values().any(|(_, stage)| matches!(stage, Stage::Running));
         if self.failures >= PATIENCE && !at_stake {
             self.halt("the state cannot be written");
         }

@@ -275,6 +275,16 @@ fn a_first_phase_that_was_pushed_but_not_recorded_still_leads_to_a_wait() {
 }
 
 #[test]
+fn a_producers_result_is_saved_before_the_publication_is_rendered() {
+    let mut dev = Dev::publishing(json!({}));
+    dev.edit("apps/web.yaml", "inputs: {", "inputs: {tag: {type: string, default: v1}, ");
+    dev.edit("gitops.yaml", "apps/web: {", "apps/web: {tag: {fromPublication: {path: tag.json}}, ").commit("Edit");
+    shim(&mut dev.sandbox, "git", "case \"$*\" in *deploy.git*) kill -s KILL $PPID; exit 1;; esac; real \"$@\"");
+    assert_eq!((dev.run("reconcile").status, dev.resources()), (None, "db".into()));
+    dev.expect("status", 0, "db:active");
+}
+
+#[test]
 fn an_edit_on_the_branch_is_not_overwritten_unasked() {
     let dev = Dev::published(json!({}));
     dev.push_file(SETTINGS, |text| text + "# a hot fix\n");

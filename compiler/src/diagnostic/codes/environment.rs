@@ -58,7 +58,7 @@ codes! {
         "`nyl status` shows which units wait";
     SOURCE_UNAVAILABLE = "NYL-SOURCE-UNAVAILABLE",
         "The commit that holds a unit's files is neither in this clone nor on its remote.",
-        "fetch the commit, or name a stand-in with --source REVISION";
+        "fetch the commit; or name a stand-in with --source REVISION, or for `nyl exec` use --worktree";
     SOURCE_OVERRIDE = "NYL-SOURCE-OVERRIDE",
         "A unit is torn down with the files of another commit than the one it was created from.",
         "check that the teardown removed everything";

@@ -13,6 +13,11 @@ use crate::environment::{Name, Unit};
 /// What deciding needs to know about the kinds. The answers depend on the source commit alone.
 pub trait Kinds {
     fn traits(&self, unit: &Unit, resolved_spec: &Value) -> Result<Traits, Diagnostic>;
+
+    /// Whether the unit's traits can take long to find, as a render does.
+    fn is_slow(&self, _unit: &Unit) -> bool {
+        false
+    }
 }
 
 pub enum Task {

@@ -29,6 +29,8 @@ pub struct Schedule<'k> {
     pub(super) undecided: VecDeque<NodeIndex>,
     tasks: VecDeque<Task>,
     unsaved: Vec<Change>,
+    /// Among them is the result of one of this run's effects.
+    owes_results: bool,
     /// Why nothing more is started.
     stopped: Option<String>,
 }
@@ -78,6 +80,7 @@ impl<'k> Schedule<'k> {
             undecided: plan.steps.node_indices().filter(|&step| waiting(step) == 0).collect(),
             tasks: VecDeque::new(),
             unsaved: plan.situation.imported.changes.clone(),
+            owes_results: false,
             stopped: None,
             plan: Arc::clone(&plan),
         };
@@ -99,9 +102,15 @@ impl<'k> Schedule<'k> {
         &self.unsaved
     }
 
+    /// Whether a crash would lose the result of an effect.
+    pub fn owes_results(&self) -> bool {
+        self.owes_results
+    }
+
     /// A checkpoint holds the unsaved changes and then `announced`, so those jobs may start.
     pub fn saved(&mut self, announced: &[Change]) {
         self.unsaved.clear();
+        self.owes_results = false;
         announced.iter().for_each(|change| _ = self.state.apply(change));
     }
 
@@ -111,9 +120,16 @@ impl<'k> Schedule<'k> {
         self.unsaved.push(change);
     }
 
-    /// Whether a task is ready, after deciding every step that can be decided.
+    /// Whether a task is ready, after deciding every step that can be decided. A slow decision waits until the results
+    /// are saved.
     pub fn has_task(&mut self) -> bool {
         while let Some(step) = self.undecided.pop_front() {
+            let Step { unit, operation } = &self.plan.steps[step];
+            let declared = self.plan.situation.ownership.units.get(unit).filter(|_| *operation == Operation::Apply);
+            if self.owes_results && self.stopped.is_none() && declared.is_some_and(|unit| self.kinds.is_slow(unit)) {
+                self.undecided.push_front(step);
+                break;
+            }
             let decision = self.decide(step);
             self.carry_out(step, decision);
         }
@@ -193,6 +209,7 @@ impl<'k> Schedule<'k> {
         };
         let run = self.request().run.clone();
         self.record(Change::Finish { unit: job.unit.clone(), run, outcome, facts: job.facts });
+        self.owes_results = true;
         self.explain_condition(&job.unit);
         match decision {
             Some(decision) => self.carry_out(step, decision),

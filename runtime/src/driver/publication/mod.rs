@@ -102,6 +102,10 @@ impl Driver for Kubernetes {
         Err(Diagnostic::error(codes::FIELD_INVALID, rule).at(unit.span(&path)).into())
     }
 
+    fn inspects_slowly(&self) -> bool {
+        true
+    }
+
     fn inspect(&self, unit: &Unit, spec: &Value, origin: &Origin<'_>, traits: &mut Traits) -> Outcome<()> {
         let strategy = unit.decode::<Spec>(spec)?.teardown_wait.strategy;
         let target = UnitTarget::new(origin.environment, &unit.name, &spec["target"]);
