@@ -28,7 +28,7 @@ pub struct Validating {
     /// Check each object against its schema, whatever nyl.toml says
     #[arg(long, conflicts_with = "no_validate")]
     validate: bool,
-    /// Do not, whatever nyl.toml says
+    /// Check no object, whatever nyl.toml says
     #[arg(long)]
     no_validate: bool,
     /// Take schemas from the CRDs in the render, before captured ones. This is the default
