@@ -171,11 +171,8 @@ fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
 }
 
 fn print_diff(diff: &str) -> Result<(), Diagnostic> {
-    if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
-        return terminal::print(diff);
-    }
     let (mut is_header, mut colored) = (false, String::new());
-    for line in diff.lines() {
+    for line in diff.split_terminator('\n') {
         is_header = line.starts_with("diff ") || (is_header && !line.starts_with('@'));
         let style = match line.as_bytes().first() {
             _ if is_header => BOLD,
@@ -186,5 +183,5 @@ fn print_diff(diff: &str) -> Result<(), Diagnostic> {
         };
         colored += &format!("{style}{line}{style:#}\n");
     }
-    terminal::print(colored)
+    terminal::print_styled(&colored)
 }

@@ -1,6 +1,6 @@
 //! Pairs the objects of two trees by what a cluster knows them by. Files, comments and formatting have no part in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use nyl_compiler::Diagnostic;
 use nyl_compiler::document::text_at;
@@ -97,10 +97,7 @@ pub(super) fn compare(
 ) -> Result<(Vec<ApplicationChanges>, Vec<FilePatch>), Diagnostic> {
     let [before, after] = sides;
     let held = [unsettled(before, after, selection)?, unsettled(after, before, selection)?];
-    let crds = held.iter().flatten().filter(|held| held.identity.is_crd() && held.value["spec"]["scope"] == "Cluster");
-    let names =
-        |crd: &Value| (text_at(crd, &["spec", "group"]).into(), text_at(crd, &["spec", "names", "kind"]).into());
-    let defined: Vec<_> = crds.map(|crd| names(&crd.value)).collect();
+    let defined = defined_without_namespace(after, &held)?;
     let scopes = Scopes::new(&defined, cluster_scoped);
 
     let pairs =
@@ -136,6 +133,26 @@ fn unsettled<'s>(side: &'s Side, other: &'s Side, selection: &Selection) -> Resu
         Ok(objects.map(|(identity, value)| Held { path, application, is_selected, identity, value }).collect())
     });
     Ok(read.collect::<Result<Vec<Vec<_>>, Diagnostic>>()?.into_iter().flatten().collect())
+}
+
+/// The groups and kinds that CRDs make cluster-scoped. Of the CRDs that did not change, only those are read that are
+/// named after the API group of an object that did.
+fn defined_without_namespace(after: &Side, held: &[Vec<Held<'_>>; 2]) -> Result<Vec<(String, String)>, Diagnostic> {
+    let groups: HashSet<_> = held.iter().flatten().map(|held| held.identity.group()).collect();
+    let changed: HashSet<_> = held[1].iter().map(|held| held.path).collect();
+    let is_wanted = |path: &&String| {
+        let name = path.rsplit_once("/crd/").and_then(|(_, file)| file.strip_suffix(".yaml")?.split_once('.'));
+        name.is_some_and(|(_, group)| groups.contains(group)) && !changed.contains(path.as_str())
+    };
+    let paths: Vec<_> = after.files.keys().filter(is_wanted).collect();
+    let read = paths.into_par_iter().map(|path| objects_in(path, &after.bytes(path)?.unwrap_or_default()));
+    let unchanged = read.collect::<Result<Vec<_>, Diagnostic>>()?;
+    let unchanged = unchanged.iter().flatten().map(|(identity, value)| (identity, value));
+    let all = unchanged.chain(held.iter().flatten().map(|held| (&held.identity, &held.value)));
+    let crds = all.filter(|(identity, value)| identity.is_crd() && value["spec"]["scope"] == "Cluster");
+    Ok(crds
+        .map(|(_, crd)| (text_at(crd, &["spec", "group"]).into(), text_at(crd, &["spec", "names", "kind"]).into()))
+        .collect())
 }
 
 fn paired<'h>(held: &'h [Vec<Held<'h>>; 2], scopes: &Scopes<'_>) -> Vec<Pair<'h>> {

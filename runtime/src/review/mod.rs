@@ -97,6 +97,13 @@ impl Renderer {
 
         let cluster_scoped = &declared.cluster.spec.kubernetes.cluster_scoped_kinds;
         let (applications, patches) = changes::compare(&sides, &selection, cluster_scoped, request.show_secrets)?;
+        if sides[0].awaits_takeover() && !applications.is_empty() {
+            let message = format!("Nyl 0.5.9 published `{target}`, so these changes need --accept-changes");
+            warnings.push(
+                Diagnostic::warning(codes::TREE_TAKEOVER, message)
+                    .fix("if they are as intended, run `nyl publish-tree --accept-changes` once"),
+            );
+        }
         let patches = if request.raw { patch::of_files(&sides, &selection, request.show_secrets)? } else { patches };
         Ok((Review { rendered, source: source?, baseline, applications, patches }, warnings))
     }

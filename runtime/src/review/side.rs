@@ -7,7 +7,7 @@ use std::sync::Arc;
 use nyl_cache::Sha256;
 use nyl_compiler::document::text_at;
 use nyl_compiler::place::is_within;
-use nyl_compiler::tree::{CATALOG, objects_in};
+use nyl_compiler::tree::{CATALOG, Index, objects_in};
 use nyl_compiler::{Diagnostic, RenderedTree};
 
 use crate::publication::Prefix;
@@ -88,6 +88,11 @@ impl Side {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Whether it is a branch as Nyl 0.5.9 left it.
+    pub(super) fn awaits_takeover(&self) -> bool {
+        matches!(&self.store, Store::Published(prefix) if prefix.index.as_ref().is_some_and(Index::has_older_layout))
     }
 
     pub(super) fn applications(&self) -> impl Iterator<Item = &Application> {

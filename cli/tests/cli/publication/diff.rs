@@ -37,6 +37,9 @@ fn standard_output_is_the_diff_and_nothing_else() {
     assert_eq!(site.diff(&["-o", "../new/diff", "--no-stats-stderr"]).succeeds().to_string().lines().count(), 3);
     assert_eq!(site.read("../new/diff"), RECOLORED);
     site.diff(&["--color", "always"]).succeeds().says("\x1b[32m+  color: blue");
+    for variable in [("CI", "true"), ("CLICOLOR", "1"), ("CLICOLOR_FORCE", "0")] {
+        assert_eq!(Run::of(site.nyl_command(&["diff-tree"]).envs([variable])).stdout, RECOLORED, "{variable:?}");
+    }
     site.diff(&["--stats-output", "json:-"]).fails("NYL-USAGE");
     site.diff(&["--stats-output", "html:report"]).exits(2);
     site.diff(&["--source-ref", "HEAD"]).fails("NYL-USAGE");

@@ -161,6 +161,18 @@ fn an_object_is_deleted_when_it_ends_up_in_another_namespace_and_only_then() {
 }
 
 #[test]
+fn a_custom_object_has_the_scope_of_its_crd_although_that_is_unchanged() {
+    let site = Site::new();
+    let crds = crd("issuers", "").replace("Namespaced", "Cluster") + &crd("tables", "");
+    let objects = ["issuers", "tables"].map(|kind| object("example.test/v1", kind, "main", "")).concat();
+    site.append("apps/web.yaml", &crds).write("apps/old.yaml", release("old", &objects)).commit("Add objects");
+    site.publish(&[]).succeeds();
+    site.write("apps/old.yaml", release("old", "")).append("apps/web.yaml", &objects);
+    let run = site.diff(&[]).succeeds().says("dev: 1 added, 1 moved, 1 removed");
+    run.says("moved    issuers main (from argocd/old)").says("removed  tables old/main");
+}
+
+#[test]
 fn a_failure_replaces_the_last_report() {
     let site = Site::published();
     site.append("apps/web.yaml", "\tbroken");

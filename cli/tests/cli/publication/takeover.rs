@@ -16,7 +16,7 @@ fn site() -> Site {
 fn the_same_objects_are_taken_over_without_a_diff() {
     let site = site();
     for target in ["staging", "production"] {
-        assert_eq!(site.diff(&["--target", target, "--fail-on-diff"]).succeeds().stdout, "");
+        assert_eq!(site.diff(&["--target", target, "--fail-on-diff"]).succeeds().never_says("TAKEOVER").stdout, "");
     }
     site.diff(&["--target", "staging", "--raw"]).succeeds().says("a/apps/shop/api/resources.yaml");
     site.publish(&["--all-targets"]).succeeds().never_says("NYL-TREE-TAKEOVER");
@@ -30,9 +30,11 @@ fn changed_objects_must_be_accepted_the_first_time() {
     site.append("applications/legacy/old.yaml", "data: {added: first}\n").commit("Change an object");
     let diff = site.diff(&["--target", "staging"]).succeeds().says("staging: 1 changed");
     diff.says("--- a/legacy/old/configmap/old.yaml\n").says("+  added: first\n");
+    site.report("markdown", &["--target", "staging"]).succeeds().says("these changes need --accept-changes");
     let publish = |more: &[&str]| site.publish(&[&["--target", "staging"], more].concat());
     publish(&["--force"]).fails("NYL-TREE-TAKEOVER").says("changed ConfigMap old in legacy/old");
     publish(&["--accept-changes"]).succeeds();
     site.edit("applications/legacy/old.yaml", "first", "second").commit("Change it again");
+    site.diff(&["--target", "staging"]).succeeds().never_says("TAKEOVER");
     publish(&[]).succeeds();
 }
