@@ -6,7 +6,7 @@ use nyl_yaml::{Dialect, Value};
 
 use super::{SETTINGS, Site};
 use crate::sandbox::{Run, repository_root};
-use crate::sources::server::{PASSWORD, USER, basic};
+use crate::sources::server::{PASSWORD, Reply, Server, USER, basic};
 
 /// The page's pipelines: GitHub's, then GitLab's.
 fn pipelines() -> [Value; 2] {
@@ -25,12 +25,19 @@ fn run_both(jobs: [Vec<&Value>; 2], has_header: bool) {
     site.publish(&[]).succeeds();
     site.recolor("red", "blue");
     server.want_password();
+    // What a runner's own rule leads to: the same repository, without the right to push.
+    let reading = Server::http();
+    reading.git(site.root().into());
+    reading.reply("/git/deploy.git/git-receive-pack", Reply::status(403, &[]));
     let program = Path::new(env!("CARGO_BIN_EXE_nyl")).parent().unwrap().display();
     let mut outputs = Vec::new();
     for (clone, lines) in ["../review", "../publish"].into_iter().zip(jobs) {
         site.git(&["clone", "-q", "--depth=1", &format!("file://{}", site.project.display()), clone]);
         if has_header {
             site.git(&["-C", clone, "config", "http.extraheader", &format!("Authorization: Basic {}", basic())]);
+        } else if clone == "../publish" {
+            let rule = format!("url.{}/.insteadOf", reading.url);
+            site.git(&["-C", clone, "config", &rule, &format!("{}/", server.url)]);
         }
         if !outputs.is_empty() {
             std::fs::create_dir(site.path("../publish/.nyl")).unwrap();
@@ -45,6 +52,7 @@ fn run_both(jobs: [Vec<&Value>; 2], has_header: bool) {
             .env("CI_JOB_TOKEN", PASSWORD)
             .env("CI_JOB_URL", "https://ci.example.test/1");
         shell.env("RUN_URL", "https://ci.example.test/1").env("CI_SERVER_URL", &server.url);
+        shell.envs([("CI_SERVER_PROTOCOL", "http"), ("CI_SERVER_FQDN", &server.host()), ("PUBLISH_TOKEN", PASSWORD)]);
         outputs.push(Run::of(shell.args(["-ec", &format!("PATH={program}:$PATH\n{script}")])).succeeds());
     }
     assert!(site.read("../review/review/report.md").contains("+  color: blue"));
