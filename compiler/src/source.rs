@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use nyl_yaml::Value;
 use serde::{Deserialize, Serialize};
+
+use crate::query::{Cx, Fact};
+use crate::template::{Found, look_up};
+use crate::{Diagnostic, codes};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum SourceRequest {
@@ -29,6 +34,45 @@ impl SourceRequest {
             | Self::GitTree { repository, .. }
             | Self::GitFile { repository, .. } => repository,
         }
+    }
+
+    /// The coordinate without a URL's query, into which a template may have put a token from the environment.
+    pub fn logged(&self) -> String {
+        let whole = self.to_string();
+        match self.address().split_once('?') {
+            Some((start, _)) => whole.replacen(self.address(), &format!("{start}?…"), 1),
+            None => whole,
+        }
+    }
+}
+
+impl Cx<'_> {
+    /// Refuses an address, which is logged, cached and locked, if it holds one of the secrets that were read. Outside
+    /// its query a short one is more likely a word that both happen to have, such as `postgres`.
+    pub(crate) fn refuse_secret_in(&self, address: &str) -> Result<(), Diagnostic> {
+        let query = address.split_once('?').map_or("", |(_, query)| query);
+        let is_shown =
+            |secret: &str| secret.len() >= 4 && if secret.len() >= 16 { address } else { query }.contains(secret);
+        let holds_one = self.facts().any(|fact| match fact {
+            Fact::Context { path, whole } if path.first().is_some_and(|name| &**name == "secrets") => {
+                let found = look_up(self.db, &self.scope, path, *whole);
+                matches!(found, Ok(Found::Value(value)) if any_text(value, &is_shown))
+            }
+            _ => false,
+        });
+        if holds_one {
+            return Err(Diagnostic::error(codes::SOURCE_ADDRESS, "a remote source's address holds a secret"));
+        }
+        Ok(())
+    }
+}
+
+fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => test(text),
+        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
+        Value::Object(entries) => entries.values().any(|entry| any_text(entry, test)),
+        _ => false,
     }
 }
 

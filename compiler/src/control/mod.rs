@@ -108,13 +108,19 @@ fn checked(db: &dyn Db, scope: Scope, kind: Kind, name: Arc<str>) -> Outcome<Res
 }
 
 fn document(db: &dyn Db, scope: &Scope, kind: Kind, declaration: &Declaration) -> Outcome<Document> {
-    let mut text = declaration.text.clone();
+    let (mut cx, mut text) = (Cx::new(db, scope.clone()), declaration.text.clone());
     if kind.is_template() {
         let (names, template) = (Names::of_target(&declaration.file), defer_release(&text.source));
-        text = Cx::new(db, scope.clone()).render_as(&text, &template, &Place::default(), &names)?;
+        text = cx.render_as(&text, &template, &Place::default(), &names)?;
     }
     match <[Document; 1]>::try_from(text.documents()?) {
-        Ok([document]) if document.value["metadata"] == declaration.outline["metadata"] => Ok(document),
+        Ok([document]) if document.value["metadata"] == declaration.outline["metadata"] => {
+            let source = &document.value["spec"]["source"];
+            for part in [&source["repository"]["repoURL"], &source["revision"]].into_iter().filter_map(Value::as_str) {
+                cx.refuse_secret_in(part).map_err(|problem| problem.at(declaration.span("spec.source")))?;
+            }
+            Ok(document)
+        }
         // Text that only looks like a template is masked in the outline.
         Ok([document]) if !kind.is_template() => Ok(document),
         _ => Err(Diagnostic::error(codes::NOT_LITERAL, format!("only the `spec` of this {kind} can be a template"))

@@ -120,7 +120,7 @@ impl fmt::Display for Fact {
             Self::Capabilities => f.write_str("the Kubernetes capabilities"),
             Self::Bindings(key) => write!(f, "the inputs bound to {key}"),
             Self::Published(path) => write!(f, "the published file {path}"),
-            Self::Source(request) => write!(f, "the source {request}"),
+            Self::Source(request) => write!(f, "the source {}", request.logged()),
             Self::HelmVersion => f.write_str("the version of helm"),
             Self::HelmEngine => f.write_str("the Helm engine"),
             Self::RandomSeed => f.write_str("NYL_RANDOM_SEED"),

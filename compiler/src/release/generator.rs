@@ -9,9 +9,8 @@ use crate::chart::{self, Call, Chart};
 use crate::control::Role;
 use crate::diagnostic::Span;
 use crate::document::{decode, has_credentials, steps, text_at};
-use crate::query::{Cx, Fact, Outcome, gather};
+use crate::query::{Cx, Outcome, gather};
 use crate::source::SourceRequest;
-use crate::template::{Found, look_up};
 use crate::world::HelmArguments;
 use crate::{Diagnostic, Diagnostics, codes};
 
@@ -41,34 +40,10 @@ pub(crate) fn work(
         Some(Work::Manifests { requests, .. }) => requests,
         _ => &[],
     };
-    if requests.iter().any(|request| holds_secret(cx, &request.to_string())) {
-        return Err(Diagnostic::error(codes::SOURCE_ADDRESS, "a remote source's address holds a secret")
-            .at(span(&steps("spec")))
-            .into());
+    for request in requests {
+        cx.refuse_secret_in(&request.to_string()).map_err(|problem| problem.at(span(&steps("spec"))))?;
     }
     Ok(work)
-}
-
-/// Whether an address, which is logged, cached and locked, holds one of the secrets that were read. Outside its query a
-/// short one is more likely a word that both happen to have, such as `postgres`.
-fn holds_secret(cx: &Cx<'_>, address: &str) -> bool {
-    fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
-        match value {
-            Value::String(text) => test(text),
-            Value::Array(items) => items.iter().any(|item| any_text(item, test)),
-            Value::Object(entries) => entries.values().any(|entry| any_text(entry, test)),
-            _ => false,
-        }
-    }
-    let query = address.split_once('?').map_or("", |(_, query)| query);
-    let is_shown =
-        |secret: &str| secret.len() >= 4 && if secret.len() >= 16 { address } else { query }.contains(secret);
-    cx.facts().any(|fact| match fact {
-        Fact::Context { path, whole } if path.first().is_some_and(|name| &**name == "secrets") => {
-            matches!(look_up(cx.db, &cx.scope, path, *whole), Ok(Found::Value(value)) if any_text(value, &is_shown))
-        }
-        _ => false,
-    })
 }
 
 fn read(cx: &mut Cx<'_>, entry: &Entry, document: &Value, span: &dyn Fn(&[Step]) -> Span) -> Outcome<Option<Work>> {

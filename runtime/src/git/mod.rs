@@ -8,6 +8,7 @@ mod remote;
 #[cfg(test)]
 mod tests;
 
+use std::error::Error;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -44,7 +45,7 @@ impl Repository {
     /// Opens the bare repository at `path`, creating it if need be. Several processes may do so at once.
     pub fn bare(path: &Path) -> Result<Self> {
         if !path.join("HEAD").exists() {
-            let create = || -> std::result::Result<(), Box<dyn std::error::Error>> {
+            let create = || -> std::result::Result<(), Box<dyn Error + Send + Sync>> {
                 let parent = path.parent().ok_or("it has no parent folder")?;
                 std::fs::create_dir_all(parent)?;
                 let staging = tempfile::tempdir_in(parent)?;
@@ -151,6 +152,12 @@ pub fn without_credentials(text: &str) -> String {
     clean
 }
 
-fn failed<E: Display>(action: impl Display) -> impl FnOnce(E) -> Diagnostic {
-    move |error| Diagnostic::error(codes::GIT, without_credentials(&format!("cannot {action}: {error:#}")))
+fn failed<E: Into<Box<dyn Error + Send + Sync>>>(action: impl Display) -> impl FnOnce(E) -> Diagnostic {
+    move |error| {
+        let error: Box<dyn Error + Send + Sync> = error.into();
+        let causes = std::iter::successors(Some(&*error as &dyn Error), |&cause| cause.source());
+        let mut causes: Vec<_> = causes.map(ToString::to_string).collect();
+        causes.dedup();
+        Diagnostic::error(codes::GIT, without_credentials(&format!("cannot {action}: {}", causes.join(": "))))
+    }
 }

@@ -12,8 +12,11 @@ use process_wrap::std::{CommandWrap, ProcessSession};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{Repository, Result, without_credentials};
+use crate::sources::TIMEOUT_VARIABLE;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
+/// Between the attempts at a busy server.
+const PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(400), Duration::from_millis(800)];
 
 /// Set inside a Git hook, where they would point every command at the hook's repository.
 const REPOSITORY_VARIABLES: [&str; 9] = [
@@ -32,6 +35,17 @@ impl Repository {
     /// Runs `git` here and returns its stdout. `action` completes "cannot …".
     pub(super) fn run(&self, action: &str, arguments: &[&str]) -> Result<String> {
         self.run_with_input(action, arguments, &[])
+    }
+
+    /// As [`Self::run`], for a command that only reads from a remote, and so may be repeated while its server is busy.
+    pub(super) fn ask_remote(&self, action: &str, arguments: &[&str]) -> Result<String> {
+        for pause in PAUSES {
+            match self.run(action, arguments) {
+                Err(problem) if problem.notes.iter().any(|line| says_busy(line)) => std::thread::sleep(pause),
+                answer => return answer,
+            }
+        }
+        self.run(action, arguments)
     }
 
     /// Has Git LFS put the object behind a pointer into this checkout's store, as it does for `git checkout`.
@@ -66,7 +80,9 @@ impl Repository {
             git.env_remove(name);
         }
         git.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
-        for (name, default) in [("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", "120")] {
+        let silence = std::env::var(TIMEOUT_VARIABLE).ok().filter(|seconds| !seconds.is_empty());
+        let silence = silence.as_deref().map_or("120", str::trim);
+        for (name, default) in [("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", silence)] {
             git.env(name, std::env::var_os(name).unwrap_or(default.into()));
         }
         // Through the environment, because a setting may hold a token and arguments are public.
@@ -77,6 +93,12 @@ impl Repository {
         git.env("GIT_CONFIG_COUNT", (first + self.settings.len()).to_string());
         git
     }
+}
+
+/// HTTP status 429 or 5xx. Git passes on these words of curl's, which no locale translates.
+fn says_busy(line: &str) -> bool {
+    line.split_once("URL returned error: ")
+        .is_some_and(|(_, status)| status.starts_with('5') || status.starts_with("429"))
 }
 
 /// The stdout of a success or the stderr of a failure.

@@ -32,7 +32,7 @@ impl Repository {
         let peeled: Vec<_> = patterns.iter().map(|pattern| format!("{pattern}^{{}}")).collect();
         let mut arguments = [&["ls-remote", "--", url], patterns].concat();
         arguments.extend(peeled.iter().map(String::as_str));
-        let listed = self.run(&format!("read {url}"), &arguments)?;
+        let listed = self.ask_remote(&format!("read {url}"), &arguments)?;
         // A tag's commit is listed after the tag, and so replaces it.
         let mut refs = Refs::new();
         for (id, name) in listed.lines().filter_map(|line| line.split_once('\t')) {
@@ -43,7 +43,7 @@ impl Repository {
 
     /// The full name of the branch that the remote's `HEAD` stands on.
     pub fn default_branch(&self, url: &str) -> Result<Option<String>> {
-        let listed = self.run(&format!("read {url}"), &["ls-remote", "--symref", "--", url, "HEAD"])?;
+        let listed = self.ask_remote(&format!("read {url}"), &["ls-remote", "--symref", "--", url, "HEAD"])?;
         Ok(listed.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD")).map(Into::into))
     }
 
@@ -59,7 +59,7 @@ impl Repository {
             Depth::History if self.shared.git_dir().join("shallow").exists() => arguments.push("--depth=2147483647"),
             Depth::History => {}
         }
-        self.run(&format!("fetch {url}"), &[&arguments[..], &["--", url], refspecs].concat()).map(drop)
+        self.ask_remote(&format!("fetch {url}"), &[&arguments[..], &["--", url], refspecs].concat()).map(drop)
     }
 
     /// Fetches what a branch, a tag, a full ref, `HEAD` or a commit id names on the remote now. `None` if it names

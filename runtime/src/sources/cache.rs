@@ -18,12 +18,15 @@ pub struct Resolution {
     /// The exact version or the commit.
     pub resolved: Option<String>,
     pub unstable: Option<Unstable>,
+    /// A registry has the chart at the repository's own address, so the chart's `name` had no part in finding it.
+    #[serde(default)]
+    pub is_whole_address: bool,
     blob: Digest,
 }
 
 impl Resolution {
     pub fn new(bytes: &[u8], resolved: Option<String>) -> Self {
-        Self { sha256: Sha256::of(bytes), resolved, unstable: None, blob: Digest::of(bytes) }
+        Self { sha256: Sha256::of(bytes), resolved, unstable: None, is_whole_address: false, blob: Digest::of(bytes) }
     }
 }
 
@@ -69,7 +72,7 @@ impl Cache {
             serde_json::from_slice(&self.open().and_then(|(store, _)| store.read(&name(store, request)))?).ok()?;
         let intact = self.sha256(&self.root.as_ref()?.join(format!("blobs/{}", found.blob))).ok() == Some(found.sha256);
         if !intact {
-            tracing::debug!("the cached copy of {request} is damaged");
+            tracing::debug!("the cached copy of {} is damaged", request.logged());
         }
         intact.then_some(found)
     }
@@ -85,7 +88,7 @@ impl Cache {
             bytes.map_or(Ok(()), |bytes| store.put_blob(resolution.blob, bytes))?;
             store.write(&name(store, request), &serde_json::to_vec(resolution)?)
         };
-        tracing::debug!("storing the source {request}");
+        tracing::debug!("storing the source {}", request.logged());
         let _ = write().inspect_err(lost);
     }
 

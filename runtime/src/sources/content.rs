@@ -4,6 +4,7 @@ use nyl_compiler::chart::dependencies::as_folder;
 use nyl_compiler::source::SourceRequest;
 use nyl_compiler::world::{Bytes, Files, MAX_CHART_BYTES};
 use nyl_compiler::{Diagnostic, codes};
+use nyl_yaml::{Dialect, Document};
 
 use super::archive;
 
@@ -29,6 +30,15 @@ pub fn refuse_web_page(bytes: &[u8]) -> Result<(), Diagnostic> {
         return Err(Diagnostic::error(codes::SOURCE_CONTENT, "it is a web page, not YAML"));
     }
     Ok(())
+}
+
+/// Whether a manifest reads as objects. An error that a server sent with the status 200 must not outlast its cause.
+pub fn holds_only_objects(bytes: &[u8]) -> bool {
+    let is_object = |Document { value, .. }: Document<'_>| value.is_null() || value["kind"].is_string();
+    str::from_utf8(bytes).is_ok_and(|text| {
+        let mut documents = nyl_yaml::documents(text.trim_start_matches('\u{feff}'), Dialect::Foreign);
+        documents.all(|read| read.is_ok_and(is_object))
+    })
 }
 
 pub fn is_lfs_pointer(bytes: &[u8]) -> bool {

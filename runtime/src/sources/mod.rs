@@ -27,10 +27,12 @@ use nyl_compiler::source::SourceRequest;
 use nyl_compiler::world::{Bytes, Files};
 use nyl_compiler::{Diagnostic, codes};
 
+pub(crate) use archive::unpack_chart;
 pub(crate) use cache::Cache;
 pub(crate) use content::{files as unpack, is_lfs_pointer};
 use once::Once;
 pub use policy::Purpose;
+pub(crate) use policy::TIMEOUT_VARIABLE;
 use policy::{Options, Role};
 pub(crate) use statistics::Tally;
 pub use statistics::{Moving, Operation, Statistics, Subject, Unstable};
@@ -56,6 +58,7 @@ pub(crate) struct Fetched {
     pub bytes: Bytes,
     pub resolved: Option<String>,
     pub unstable: Option<Unstable>,
+    pub is_whole_address: bool,
 }
 
 /// The sources of one run. Each coordinate is resolved once, and stands for the same bytes from then on.
@@ -134,7 +137,8 @@ impl Sources {
     pub(crate) fn fetched(&self, request: &SourceRequest) -> Result<Option<Fetched>, Diagnostic> {
         let Supply::Upstream(exact, artifact) = self.supply(request)? else { return Ok(None) };
         let bytes = self.upstream.bytes(&exact, &artifact).map_err(about(request))?;
-        Ok(Some(Fetched { bytes, resolved: artifact.resolution.resolved, unstable: artifact.resolution.unstable }))
+        let cache::Resolution { resolved, unstable, is_whole_address, .. } = artifact.resolution;
+        Ok(Some(Fetched { bytes, resolved, unstable, is_whole_address }))
     }
 
     /// What has happened since this was last asked.

@@ -10,7 +10,7 @@ use nyl_compiler::{Diagnostic, codes};
 use crate::cache::{CacheMode, cache_root};
 use crate::{Project, Setup};
 
-const TIMEOUT_VARIABLE: &str = "NYL_HTTP_TIMEOUT";
+pub const TIMEOUT_VARIABLE: &str = "NYL_HTTP_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the targets are compiled for.

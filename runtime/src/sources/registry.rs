@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::credentials::{self, Login};
 use super::http::{self, Access, Answer, Http, Request};
-use super::repository::verified;
+use super::repository::{digest, verified};
 use super::version;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -72,7 +72,7 @@ impl<'h> Registry<'h> {
         let layer = layers.iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str())).ok_or_else(|| {
             Diagnostic::error(codes::SOURCE_CONTENT, format!("{} is not a Helm chart", http::shown(&url)))
         })?;
-        Ok((version, digest(layer.digest.trim_start_matches("sha256:"))?))
+        Ok((version, digest(&layer.digest)?))
     }
 
     pub fn download(&mut self, archive: Sha256) -> Result<Vec<u8>, Diagnostic> {
@@ -178,10 +178,6 @@ fn password_access(login: Option<&Login>) -> Access {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-fn digest(hex: &str) -> Result<Sha256, Diagnostic> {
-    hex.parse().map_err(|_| Diagnostic::error(codes::SOURCE_DIGEST, format!("`{hex}` is not a SHA-256 digest")))
 }
 
 /// The error does not quote the answer, which may hold a token.

@@ -37,8 +37,10 @@ pub struct Listed {
 }
 
 impl Listed {
-    pub fn sha256(&self) -> Option<Sha256> {
-        self.digest.as_ref()?.trim_start_matches("sha256:").parse().ok()
+    /// `None` only where the index states none. One that cannot be checked must not pass for one that was.
+    pub fn sha256(&self) -> Result<Option<Sha256>, Diagnostic> {
+        let stated = self.digest.as_deref().map(str::trim).filter(|digest| !digest.is_empty());
+        stated.map(digest).transpose()
     }
 
     /// Where the index points into a registry: the chart's address there, and its tag.
@@ -89,11 +91,17 @@ impl Repository {
         let access = self.settings.access();
         let access = if at_home || self.settings.pass_credentials { access } else { access.elsewhere() };
         let bytes = http.download(&url, &access, MAX_CHART_BYTES)?;
-        match listed.sha256() {
+        match listed.sha256()? {
             Some(stated) => verified(bytes, stated, &url, "the index"),
             None => Ok(bytes),
         }
     }
+}
+
+pub fn digest(stated: &str) -> Result<Sha256, Diagnostic> {
+    stated.trim_start_matches("sha256:").parse().map_err(|_| {
+        Diagnostic::error(codes::SOURCE_DIGEST, format!("the stated digest `{}` is no SHA-256", stated.escape_debug()))
+    })
 }
 
 pub fn verified(bytes: Vec<u8>, stated: Sha256, url: &Url, by: &str) -> Result<Vec<u8>, Diagnostic> {

@@ -149,7 +149,10 @@ impl Upstream {
             Some(imported) => imported,
             None => self.fetch(key)?,
         };
-        if last.is_none_or(|last| last.resolution != artifact.resolution) {
+        // The compiler is handed it all the same, and says what is wrong with it.
+        let is_faulty = matches!(key, SourceRequest::Manifest { .. })
+            && !artifact.bytes.as_deref().is_some_and(content::holds_only_objects);
+        if !is_faulty && last.is_none_or(|last| last.resolution != artifact.resolution) {
             self.keep(key, &artifact);
         }
         Ok(artifact)
@@ -167,7 +170,7 @@ impl Upstream {
         if self.options.offline {
             return Err(Diagnostic::error(codes::SOURCE_OFFLINE, "it is neither vendored nor cached"));
         }
-        tracing::debug!("fetching {request}");
+        tracing::debug!("fetching {}", request.logged());
         match request {
             SourceRequest::Manifest { url } => self.manifest(url),
             SourceRequest::Chart { repository, name, version } => {
@@ -199,19 +202,27 @@ impl Upstream {
             pulled.resolution.resolved = Some(listed.version.clone());
             return Ok(pulled);
         }
-        self.pull(repository, name, &listed.version, listed.sha256(), || index.download(&self.http, listed))
+        self.pull(repository, name, &listed.version, listed.sha256()?, || index.download(&self.http, listed))
     }
 
     /// `repository` is the chart's whole address, as for Nyl 0.5.9, or the part before its name, as for Helm.
     fn registry_chart(&self, repository: &str, name: &str, wanted: Option<&str>) -> Result<Artifact, Diagnostic> {
         let repository = repository.trim_end_matches('/');
         let absent = [codes::SOURCE_NOT_FOUND, codes::SOURCE_DENIED, codes::SOURCE_ADDRESS];
+        // Set either way, since the cache may have the same chart from a request of the other form.
+        let found_as_whole = |is_whole: bool| {
+            move |mut chart: Artifact| {
+                chart.resolution.is_whole_address = is_whole;
+                chart
+            }
+        };
         match self.pull_from_registry(repository, name, wanted) {
             Err(whole) if absent.contains(&whole.code) && !repository.ends_with(&format!("/{name}")) => {
                 let below = self.pull_from_registry(&format!("{repository}/{name}"), name, wanted);
+                let below = below.map(found_as_whole(false));
                 below.map_err(|problem| problem.note(format!("tried first as the chart itself: {}", whole.message)))
             }
-            pulled => pulled,
+            pulled => pulled.map(found_as_whole(true)),
         }
     }
 

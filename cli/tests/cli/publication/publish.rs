@@ -164,6 +164,13 @@ fn a_project_without_a_commit_says_so() {
 }
 
 #[test]
+fn a_repository_that_cannot_be_opened_is_refused_in_words() {
+    let site = Site::new();
+    site.remove(".git").git(&["init", "-q", "--object-format=sha256"]);
+    site.publish(&[]).fails("NYL-GIT").says("sha256").never_says("Message {");
+}
+
+#[test]
 fn a_dry_run_pushes_nothing_and_a_message_stays_a_message() {
     let site = Site::new();
     site.publish(&["--dry-run"]).succeeds().says("without pushing");

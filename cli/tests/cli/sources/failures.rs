@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use nyl_cache::Sha256;
+
 use super::server::{Reply, Server};
-use super::{packaged, project};
+use super::{chart, packaged, project};
 use crate::sandbox::{Run, config_map};
 
 /// The error about one Release, from a run that reports several.
@@ -63,6 +65,22 @@ fn a_manifest_without_objects_is_warned_of_in_every_run() {
     }
     let url = server.file("/m.yaml", format!("# First\n{}", config_map("m", "")));
     sandbox.uses_manifest("crds", &url).render(&[]).succeeds().never_says("warning");
+}
+
+#[test]
+fn an_answer_that_is_no_manifest_is_not_kept_and_replaces_no_good_one() {
+    let (sandbox, server) = (project(), Server::https());
+    let whole = format!("\u{feff}{}", config_map("m", "mark: whole"));
+    let answers: [&[u8]; 4] = [b"{\"message\": \"Not Found\"}", b"Back soon", b"kind: A\n---\n[cut", b"\xff\xfea\0"];
+    for (number, answer) in answers.into_iter().enumerate() {
+        let path = format!("/{number}.yaml");
+        sandbox.uses_manifest("crds", &server.file(&path, answer)).render(&[]).exits(1).says("apps/crds.yaml");
+        server.file(&path, whole.clone());
+        sandbox.render(&[]).succeeds();
+        server.file(&path, answer);
+        sandbox.render(&["--refresh"]).exits(1);
+        sandbox.render(&["--offline"]).succeeds();
+    }
 }
 
 #[test]
@@ -137,4 +155,45 @@ fn a_chart_that_is_unsafe_or_not_what_its_index_says_is_refused() {
     expect(&run, "typo", &["NYL-SOURCE-NOT-FOUND", "did you mean `swapped`?"]);
     expect(&run, "future", &["NYL-SOURCE-NOT-FOUND", "the newest versions are 1.0.0"]);
     assert!(!sandbox.root().join("escaped").exists() && !sandbox.path(".nyl/cache/sources/v1/blobs").exists());
+}
+
+#[test]
+fn a_digest_in_an_index_is_checked_unless_it_is_empty() {
+    let (sandbox, server) = (project(), Server::https());
+    let package = packaged("db", "1.0.0");
+    let right = Sha256::of(&package.2).to_string();
+    sandbox.uses_chart("db", &format!("repository: '{}', name: db, version: 1.0.0", server.charts(&[package])));
+    let good = [right.to_uppercase(), format!("sha256:{right}"), "''".into(), "null".into()].map(|stated| (stated, 0));
+    let bad = [right[1..].into(), "0".repeat(64), "1234".into(), format!("sha512:{right}")].map(|stated| (stated, 1));
+    for (stated, status) in good.into_iter().chain(bad) {
+        let entry = format!("{{version: 1.0.0, urls: [db-1.0.0.tgz], digest: {stated} }}");
+        server.file("/charts/index.yaml", format!("entries: {{db: [{entry}]}}"));
+        let run = sandbox.render(&["--no-cache"]).exits(status);
+        assert_eq!(run.stderr.contains("NYL-SOURCE-DIGEST"), status == 1, "{run}");
+    }
+}
+
+#[test]
+fn git_over_http_is_tried_again_and_timed_out_as_a_download_is() {
+    let (mut sandbox, server) = (project(), Server::http());
+    sandbox.write_chart("../upstream/repo", &chart("db", "1.0.0", "first")).commit_upstream();
+    let ((_upstream, url), attempts) = (sandbox.serve_upstream(), AtomicUsize::new(0));
+    server.route("/busy/", move |request| match attempts.fetch_add(1, Ordering::SeqCst) {
+        // Listing the refs takes three attempts, and the fetch two.
+        0 => Reply::status(429, &[]),
+        1 | 3 => Reply::status(503, &[]),
+        _ => Reply::redirect(&format!("{url}/info/refs?{}", request.query)),
+    });
+    sandbox.uses_chart("db", &format!("repository: 'git+{}/busy'", server.url)).render(&[]).succeeds();
+    assert_eq!((&*sandbox.mark("db", "db"), server.requests().len()), ("first", 5));
+
+    sandbox.env.insert("NYL_HTTP_TIMEOUT".into(), "1".into());
+    server.reply("/stalled/", Reply::Stall(None));
+    let cases = [("absent", "not found"), ("stalled", "the last 1 seconds")];
+    for (name, _) in cases {
+        sandbox.uses_chart(name, &format!("repository: 'git+{}/{name}'", server.url));
+    }
+    let run = sandbox.remove("apps/db.yaml").render(&[]).exits(1);
+    cases.iter().for_each(|(name, cause)| expect(&run, name, &[&format!("{}/{name}", server.url), cause]));
+    assert_eq!(server.requests().len(), 2);
 }

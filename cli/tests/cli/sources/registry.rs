@@ -71,6 +71,17 @@ fn charts_are_pulled_with_helms_or_dockers_login() {
     assert_eq!(["plus", "range", "pinned"].map(|name| sandbox.mark(name, "db")), ["1.0.0+build.1", "1.2.0", "2.0.0"]);
     assert_eq!([PASSWORD, &basic()].map(|secret| sandbox.files_with(".", secret).len()), [0, 0]);
 
+    // Nyl 0.5.9 looks for a chart at a whole address under that address's last part, whatever `name` says.
+    sandbox.uses_chart("named", &format!("repository: '{base}/db', name: other, version: 1.2.0"));
+    sandbox.uses_chart("whole", &format!("repository: '{base}/db', version: 1.2.0"));
+    sandbox.remove(".nyl").nyl(&["render", "apps/whole.yaml", "--target", "dev"]).succeeds();
+    sandbox.remove("apps/whole.yaml").write("nyl.toml", "[vendor]\nmode = 'required'\n");
+    for flags in [&[][..], &["--refresh"], &["--check"]] {
+        sandbox.nyl(&[&["vendor"], flags].concat()).succeeds().says("4 artifacts").never_says("dropped");
+    }
+    let lock = sandbox.write("nyl.toml", "").remove("apps/named.yaml").read("vendor/lock.yaml");
+    assert!(lock.contains("/charts/db#db@1.2.0") && lock.contains("/charts#db@^1"), "{lock}");
+
     sandbox.remove("../home/.config/helm").remove("apps/range.yaml").remove("apps/pinned.yaml");
     sandbox.render(&["--refresh"]).fails("NYL-SOURCE-DENIED").says("apps/plus.yaml").says(host).says("401");
     let docker = "../home/.docker/config.json";

@@ -127,7 +127,23 @@ fn a_secret_cannot_be_part_of_an_address() {
         sandbox.uses_manifest("db", &format!("{}{tail}", server.file("/m.yaml", config_map("m", ""))));
         sandbox.render(&[ALLOW, "-v"]).fails("NYL-SOURCE-ADDRESS").never_says(SECRET);
     }
+    sandbox.remove("apps/db.yaml");
+    sandbox.uses_group("team", &format!("{}/{{{{ secrets.db.password }}}}", server.url), &"a".repeat(40), "");
+    sandbox.render(&[ALLOW, "-v"]).fails("NYL-SOURCE-ADDRESS").says("team.yaml").never_says(SECRET);
     assert_eq!(server.paths(), [""; 0]);
+}
+
+#[test]
+fn a_variable_in_the_query_of_a_url_is_not_logged() {
+    let (mut sandbox, server) = (project(), Server::https());
+    sandbox.env.insert("NYL_TOKEN".into(), SECRET.into());
+    for mark in ["first", "second"] {
+        let url = server.file("/m.yaml", config_map("m", &format!("mark: {mark}")));
+        sandbox.uses_manifest("crds", &format!("{url}?token={{{{ env.NYL_TOKEN }}}}"));
+        sandbox.render(&[ALLOW, "-v"]).succeeds().says(&format!("fetching {url}?…")).never_says(SECRET);
+        assert_eq!(sandbox.remove(".nyl/cache/sources").mark("crds", "m"), mark);
+    }
+    assert_eq!(server.requests()[0].query, format!("token={SECRET}"));
 }
 
 #[test]

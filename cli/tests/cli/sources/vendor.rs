@@ -196,6 +196,27 @@ fn an_open_range_inside_a_git_chart_moves_only_with_a_refresh_and_hides_no_moved
 }
 
 #[test]
+fn a_git_charts_dependency_counts_as_changed_by_its_files_and_not_by_its_packaging() {
+    let (sandbox, server) = (project(), Server::https());
+    let url = server.charts(&[packaged("db", "1.0.0")]);
+    let dependencies = format!("dependencies: [{{name: db, version: 1.0.0, repository: '{url}'}}]\n");
+    sandbox.write_chart("../upstream/repo", &chart("c", "1.0.0", "first"));
+    let commit = sandbox.append("../upstream/repo/Chart.yaml", &dependencies).commit_upstream();
+    sandbox.uses_chart("c", &format!("repository: git+../upstream/repo, version: '{commit}'"));
+    sandbox.write("nyl.toml", REQUIRED).nyl(&["vendor"]).succeeds();
+    let folder = sandbox.vendor_digests();
+    let refresh_with = |mark: &str| {
+        let mut files = chart("db", "1.0.0", mark);
+        files.insert("Chart.yaml".into(), b"{version: 1.0.0, name: db, apiVersion: v2}"[..].into());
+        server.charts(&[("db".into(), "1.0.0".into(), package("db", &files).unwrap())]);
+        sandbox.nyl(&["vendor", "--refresh"]).succeeds()
+    };
+    refresh_with("1.0.0").never_says("warning");
+    assert_eq!(sandbox.vendor_digests(), folder);
+    refresh_with("replaced").says("changed inside: charts/db-1.0.0.tgz/templates/map.yaml\n");
+}
+
+#[test]
 fn vendoring_one_target_keeps_the_entries_of_the_others() {
     let (sandbox, server) = (project(), Server::https());
     let target = CONTROL
@@ -276,6 +297,22 @@ fn a_clone_passes_once_git_lfs_has_fetched_its_artifacts() {
     sandbox.git(&["lfs", "pull"]);
     sandbox.nyl(CHECK).succeeds();
     assert_eq!(objects(&sandbox), tree);
+}
+
+#[test]
+fn a_manifest_survives_a_commit_whatever_its_line_endings() {
+    let (sandbox, server) = (project(), Server::https());
+    sandbox.write("nyl.toml", REQUIRED).write(".gitattributes", "* text=auto\n");
+    for (name, converted) in [("unix", 0), ("windows", usize::MAX), ("mixed", 2)] {
+        let text = config_map("m", "").replacen('\n', "\r\n", converted);
+        sandbox.uses_manifest(name, &server.file(&format!("/{name}.yaml"), text)).nyl(&["vendor"]).succeeds();
+        sandbox.commit("Vendor");
+        for setting in ["true", "false"] {
+            let clone = format!("../{name}-{setting}");
+            sandbox.git(&["clone", "-q", "-c", &format!("core.autocrlf={setting}"), ".", &clone]);
+            sandbox.nyl(&[CHECK, &[&clone]].concat()).succeeds().never_says("warning");
+        }
+    }
 }
 
 #[test]
