@@ -137,7 +137,7 @@ fn regular_expressions() {
     check(1000, |rng| {
         let pattern = phrase(
             rng,
-            r"a¦a¦b¦.¦*¦+¦?¦|¦(a)¦(b|)¦(?:a¦)¦[¦]¦[^a]¦-¦^¦$¦\w¦\W¦\b¦\.¦{¦}¦{1,2}¦{,1}¦(?i)¦(?m)¦\s¦\1¦é",
+            r"a¦a¦b¦.¦*¦+¦?¦|¦(a)¦(b|)¦(?:a¦)¦[¦]¦[^a]¦-¦^¦$¦\w¦\W¦\b¦\.¦{¦}¦{1,2}¦(a{1,40})¦{0,30}¦{,1}¦(?i)¦(?m)¦\s¦\1¦é",
             4,
         );
         let (text, call) = (
@@ -151,6 +151,29 @@ fn regular_expressions() {
         };
         format!("{{{{ {call} `{pattern}` {text} {last} | toJson }}}}")
     });
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn globs() {
+    const PIECES: &str =
+        "a¦a¦b¦d/¦d/¦/¦.¦*¦*¦*¦**¦**¦**¦?¦é¦[ab]¦[a]¦[!a]¦[a-b]¦[a-bd]¦{a,b}¦{a,ab}¦{a}¦{,a}¦{*a,b}¦{d/,a,b.}¦\\a¦}¦,";
+    let (rng, helm) = (&mut seeded(), Helm::find(None).unwrap());
+    for names in [&["a", "b", "aa", "ab", "a.a", "aba"][..], &["a", "é", "aéb"]] {
+        let paths = ["", "d/", "d/d/", "da/d/"]
+            .iter()
+            .flat_map(|folder| names.iter().map(move |name| [*folder, *name].concat()));
+        let chart =
+            |template: &str| files(paths.clone().map(|path| (path, "")).chain([("templates/a.yaml".into(), template)]));
+        let globs = std::collections::BTreeSet::from_iter((0..600).map(|_| phrase(rng, PIECES, 5)));
+        let line = |glob| {
+            format!("'{glob}': '{{{{ range $path, $_ := .Files.Glob `{glob}` }}}}{{{{ $path }}}} {{{{ end }}}}'\n")
+        };
+        let supported = Vec::from_iter(globs.into_iter().map(line).filter(|line| render(&chart(line)).is_ok()));
+        assert!(supported.len() > 50);
+        let verdict = helm.judge(&case(tempfile::tempdir().unwrap().path(), &chart(&supported.concat()))).unwrap();
+        assert_eq!(verdict, Verdict::Same { ignored: 0 });
+    }
 }
 
 #[test]

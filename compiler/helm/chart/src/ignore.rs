@@ -2,7 +2,7 @@
 
 use nyl_go_template::{Error, Frame, Result};
 
-pub(crate) struct Rules(Vec<Rule>);
+pub struct Rules(Vec<Rule>);
 
 struct Rule {
     tokens: Vec<Token>,
@@ -20,6 +20,7 @@ enum Token {
 
 impl Rules {
     pub fn parse(text: &[u8]) -> Result<Self> {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let (source, mut rules, mut offset) = (String::from_utf8_lossy(text), Vec::new(), 0);
         for line in source.split_inclusive('\n').chain(["templates/.?*"]) {
             let rule = line.trim();

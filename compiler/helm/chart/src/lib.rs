@@ -9,6 +9,7 @@ mod archive;
 mod capabilities;
 pub mod compare;
 mod files;
+mod glob;
 mod ignore;
 mod load;
 mod metadata;
@@ -20,6 +21,7 @@ mod values;
 
 pub use archive::unpack;
 pub use capabilities::HelmBuild;
+pub use ignore::Rules as IgnoreRules;
 pub use load::{Chart, Files, without_ignored};
 pub use nyl_go_template::{Error, ErrorKind, Frame};
 pub use nyl_helm_functions::{Origin, Site, semver};

@@ -48,7 +48,7 @@ impl TemplateFile {
 
 /// What its `.helmignore` leaves of a chart's folder.
 pub fn without_ignored(files: &Files) -> Result<Files> {
-    let rules = Rules::parse(&files.get(".helmignore").map(without_mark).unwrap_or_default())?;
+    let rules = Rules::parse(files.get(".helmignore").map_or(b"", |bytes| bytes))?;
     let mut ignored_folders = BTreeMap::new();
     let kept = files.iter().filter(|(path, _)| {
         let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);

@@ -188,44 +188,52 @@ impl<'p> Rewriter<'p> {
     }
 
     fn all(&mut self) -> Option<()> {
-        let (mut last, mut open) = (Last::Nothing, 0usize);
+        // Go allows 1000 copies of anything, and repeats around repeats multiply. These are the copies within the last
+        // atom, the most within the innermost open group, and the most within each group around that.
+        let (mut last, mut copies, mut most, mut open) = (Last::Nothing, 1u32, 1u32, Vec::new());
         while let Some(next) = self.next() {
             let counts = if next == '{' { self.counts()? } else { None };
             if counts.is_some() || "*+?".contains(next) {
                 (last == Last::Atom).then_some(())?;
                 let lazy = if self.eat("?") { "?" } else { "" };
-                _ = write!(self.out, "{next}{}{lazy}", counts.unwrap_or(""));
+                let (counts, times) = counts.unwrap_or(("", 1));
+                _ = write!(self.out, "{next}{counts}{lazy}");
+                most = Some(most.max(copies * times)).filter(|most| *most <= 1000)?;
                 last = Last::Repeat;
                 continue;
             }
             let before = std::mem::replace(&mut last, if "(|".contains(next) { Last::Nothing } else { Last::Atom });
+            copies = 1;
             match next {
-                '(' if self.group()? => open += 1,
+                '(' if self.group()? => open.push(std::mem::replace(&mut most, 1)),
                 // Go lets a repeat reach back over flags, which the other syntax then refuses.
                 '(' if before != Last::Nothing => last = Last::Atom,
                 '(' => {}
-                ')' => open = open.checked_sub(1).inspect(|_| self.out.push(')'))?,
+                ')' => {
+                    (copies, most) = (most, most.max(open.pop()?));
+                    self.out.push(')');
+                }
                 '|' | '.' | '^' | '$' => self.out.push(next),
                 '[' => self.class()?,
                 '\\' => self.escape_outside_class()?,
                 _ => self.literal(next),
             }
         }
-        (open == 0).then_some(())
+        open.is_empty().then_some(())
     }
 
-    /// What follows the `{` of a counted repeat. Any other `{` is a character.
-    fn counts(&mut self) -> Option<Option<&'p str>> {
+    /// What follows the `{` of a counted repeat, and the highest count. Any other `{` is a character.
+    fn counts(&mut self) -> Option<Option<(&'p str, u32)>> {
         let length = self.rest.find(|next: char| !next.is_ascii_digit() && next != ',').unwrap_or(self.rest.len());
         let (low, high) = self.rest[..length].split_once(',').unwrap_or((&self.rest[..length], ""));
         let is_count = |text: &str| text == "0" || !text.is_empty() && !text.starts_with('0') && !text.contains(',');
         if !self.rest[length..].starts_with('}') || !is_count(low) || !high.is_empty() && !is_count(high) {
             return Some(None);
         }
-        let (low, high): (u16, u16) = (low.parse().ok()?, if high.is_empty() { low } else { high }.parse().ok()?);
+        let (low, high): (u32, u32) = (low.parse().ok()?, if high.is_empty() { low } else { high }.parse().ok()?);
         let counts;
         (counts, self.rest) = self.rest.split_at(length + 1);
-        (low <= high && high <= 1000).then_some(Some(counts))
+        (low <= high && high <= 1000).then_some(Some((counts, high)))
     }
 
     /// Whether a group was opened, rather than flags set.
