@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use nyl_cache::Digest;
-use nyl_helm::ErrorKind;
+use nyl_helm::{ErrorKind, IgnoreRules};
 
 use super::Chart;
 use super::dependencies::{self, Missing, Origin};
-use crate::place::{Place, below};
+use crate::place::{Place, below, is_within};
 use crate::query::{Cx, Db, Outcome, Scope, Traced, world};
 use crate::source::SourceRequest;
 use crate::world::{Files, MAX_CHART_BYTES};
@@ -18,6 +18,24 @@ pub(crate) struct Loaded {
     pub(crate) digest: Digest,
     /// From `Chart.yaml` down.
     pub(crate) files: Arc<Files>,
+}
+
+/// What no render of a chart reads in its folder, and so is no input of one.
+pub struct Ignored(Option<IgnoreRules>);
+
+impl Ignored {
+    pub const FILE: &str = ".helmignore";
+
+    /// Invalid rules ignore nothing here, and the engine refuses them.
+    pub fn by(rules: &[u8]) -> Self {
+        Self(IgnoreRules::parse(rules).ok())
+    }
+
+    /// Dependencies are resolved before the rules apply, so whatever decides them is read all the same.
+    pub fn holds(&self, path: &str, is_folder: bool) -> bool {
+        self.0.as_ref().is_some_and(|rules| rules.ignore(path, is_folder))
+            && !(path == Self::FILE || dependencies::FILES.as_flattened().contains(&path) || is_within(path, "charts"))
+    }
 }
 
 #[salsa::tracked]

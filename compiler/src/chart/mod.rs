@@ -15,6 +15,7 @@ use nyl_cache::Digest;
 use nyl_helm::Manifest;
 use serde::{Deserialize, Serialize};
 
+pub use load::Ignored;
 pub(crate) use locate::{locate, locate_component};
 
 use crate::place::Place;

@@ -72,7 +72,9 @@ impl Checkout {
                 super::refuse_broken_link(&below(chart, &path))?;
             }
             // An editor's swap file comes and goes.
-            let Some(file) = file.filter(|_| !is_housekeeping(&name)) else { continue };
+            let counts =
+                |file: &fs::Metadata| !is_housekeeping(&name) && !allowance.ignored.holds(&path, file.is_dir());
+            let Some(file) = file.filter(counts) else { continue };
             allowance.spend(if file.is_file() { file.len() } else { 0 })?;
             if file.is_dir() {
                 self.walk(chart, &path, memo, allowance, found)?;
@@ -129,7 +131,7 @@ impl ProjectFiles for Checkout {
             return Ok(None);
         }
         let mut found = Vec::new();
-        self.walk(folder, "", memo, &mut Allowance { chart: folder, used: 0 }, &mut found)?;
+        self.walk(folder, "", memo, &mut Allowance::of(folder, self)?, &mut found)?;
         found.sort();
         Ok(Some(found))
     }

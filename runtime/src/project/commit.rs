@@ -94,6 +94,7 @@ impl CommitFiles {
             match entry.filter(|_| !skipped) {
                 None if is_link => super::refuse_broken_link(&path)?,
                 None => {}
+                Some(entry) if allowance.ignored.holds(&name, entry.mode == Mode::Folder) => {}
                 Some(TreeEntry { mode: Mode::Folder, .. }) => {
                     allowance.spend(0)?;
                     self.walk(chart, &name, allowance, found)?;
@@ -145,7 +146,7 @@ impl ProjectFiles for CommitFiles {
             return Ok(None);
         }
         let mut found = Vec::new();
-        self.walk(folder, "", &mut Allowance { chart: folder, used: 0 }, &mut found)?;
+        self.walk(folder, "", &mut Allowance::of(folder, self)?, &mut found)?;
         found.sort();
         Ok(Some(found))
     }

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nyl_cache::{Digest, FileMemo};
+use nyl_compiler::chart::Ignored;
+use nyl_compiler::place::below;
 use nyl_compiler::settings::{self, Settings};
 use nyl_compiler::world::{Bytes, Entry, MAX_CHART_BYTES, Seen};
 use nyl_compiler::{Diagnostic, codes};
@@ -115,13 +117,19 @@ pub(crate) fn require_within(limit: u64, path: &str, size: u64) -> Result<(), Di
     Ok(())
 }
 
-/// What is left of the limit on one chart.
+/// Which of one chart's files count, and what is left of the limit on them.
 struct Allowance<'a> {
     chart: &'a str,
+    ignored: Ignored,
     used: u64,
 }
 
-impl Allowance<'_> {
+impl<'a> Allowance<'a> {
+    fn of(chart: &'a str, files: &dyn ProjectFiles) -> Result<Self, Diagnostic> {
+        let rules = files.file(&below(chart, Ignored::FILE), MAX_CHART_BYTES)?;
+        Ok(Self { chart, ignored: Ignored::by(rules.as_deref().unwrap_or_default()), used: 0 })
+    }
+
     /// Every entry costs something, so that folders that link to themselves come to an end too.
     fn spend(&mut self, size: u64) -> Result<(), Diagnostic> {
         self.used += size.max(512);

@@ -196,3 +196,17 @@ fn an_edit_that_keeps_size_and_modification_time_is_still_seen() {
     fs::File::options().write(true).open(&file).unwrap().set_modified(time).unwrap();
     sandbox.render(&[]).fails("NYL-TREE-EDITED");
 }
+
+#[test]
+fn what_a_helmignore_names_is_no_input_and_meets_no_limit() {
+    let sandbox = Sandbox::new();
+    add_chart(&sandbox);
+    sandbox.write("chart/.helmignore", "\u{feff}tools/\r\n*.bin\r\n").append("apps/web.yaml", &helm_chart("web", ""));
+    sandbox.render(&[]).succeeds();
+
+    sandbox.write("chart/tools/notes.txt", "a").write("chart/templates/.note.yaml.swp", "{{");
+    std::os::unix::fs::symlink("nowhere", sandbox.path("chart/tools/link")).unwrap();
+    fs::File::create(sandbox.path("chart/image.bin")).unwrap().set_len(101 << 20).unwrap();
+    assert_eq!(work(&sandbox.render(&[]).succeeds())[0], "reused");
+    sandbox.write("chart/.helmignore", "tools/\n").render(&[]).fails("NYL-LIMIT");
+}
