@@ -64,7 +64,7 @@ impl Declaration {
     /// Why the document is not YAML, whatever its templates print.
     pub fn syntax_problem(&self) -> Option<Diagnostic> {
         let (_, problem) = nyl_yaml::read_as_far_as_possible(Piece { text: &mask(&self.text.source), offset: 0 });
-        Some(super::yaml_problem(problem?, |range| self.text.span_in_source(range)))
+        Some(self.text.explain(problem?))
     }
 
     /// Refuses a template in any of these fields.

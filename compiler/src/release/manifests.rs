@@ -46,7 +46,13 @@ fn read(cx: &mut Cx<'_>, entry: &Entry) -> Outcome<Manifests> {
     let names = Names::of_target(&entry.file).with("inputs", &Value::Object(values));
 
     let mut manifests = Manifests { files, ..Manifests::default() };
-    manifests.add_file(cx, &entry.file, entry, &names)?;
+    manifests.add_file(cx, &entry.file, entry, &names).map_err(|problems| {
+        // Damage to the Release hides its inputs, and each use of one is then only a symptom.
+        let is_symptom =
+            declared.is_empty() && problems.iter().all(|problem| problem.code == codes::TEMPLATE_UNDEFINED);
+        let damaged = declaration.filter(|release| is_symptom && release.text.source.contains("inputs:"));
+        damaged.and_then(|release| release.syntax_problem()).map_or(problems, Into::into)
+    })?;
     let Some((release, document)) = &manifests.release else {
         return match manifests.documents.first() {
             Some((_, orphan)) if declaration.is_some() => {

@@ -1,10 +1,11 @@
 //! The template language: minijinja with this project's filters, limits and way of printing.
 
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use minijinja::value::{Kwargs, Rest, StringInput, ValueKind};
+use minijinja::value::{Kwargs, Object, Rest, StringInput, ValueKind};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters};
 use nyl_cache::Sha256;
 
@@ -28,15 +29,18 @@ fn build(undefined: UndefinedBehavior) -> Environment<'static> {
     language.set_debug(true);
     language.set_fuel(Some(MAX_STEPS));
     language.set_auto_escape_callback(|_| AutoEscape::None);
-    language.set_formatter(move |out, _, value| match value.kind() {
-        ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
-        ValueKind::None | ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => {
-            if undefined != UndefinedBehavior::Lenient {
-                require_defined(value, 0)?;
+    language.set_formatter(move |out, state, value| {
+        let out = &mut Counted { out, printed: state.get_or_set_temp_object("printed", Printed::default) };
+        match value.kind() {
+            ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
+            ValueKind::None | ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => {
+                if undefined != UndefinedBehavior::Lenient {
+                    require_defined(value, 0)?;
+                }
+                Ok(print_nested(out, value)?)
             }
-            Ok(print_nested(out, value)?)
+            _ => Ok(write!(out, "{value}")?),
         }
-        _ => Ok(write!(out, "{value}")?),
     });
     language.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
     language.add_filter("b64decode", b64decode);
@@ -58,6 +62,24 @@ fn build(undefined: UndefinedBehavior) -> Environment<'static> {
         });
     }
     language
+}
+
+/// The bytes that one render's expressions have printed. A macro or a `set` block holds them back from the output.
+#[derive(Debug, Default)]
+struct Printed(AtomicUsize);
+
+impl Object for Printed {}
+
+struct Counted<W> {
+    out: W,
+    printed: Arc<Printed>,
+}
+
+impl<W: Write> Write for Counted<W> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let before = self.printed.0.fetch_add(text.len(), Ordering::Relaxed);
+        if before + text.len() > nyl_yaml::MAX_BYTES { Err(fmt::Error) } else { self.out.write_str(text) }
+    }
 }
 
 /// As minijinja prints a collection, but with the `null` that YAML reads back.
@@ -84,6 +106,10 @@ fn require_defined(value: &Value, depth: usize) -> Result<(), Error> {
     match value.kind() {
         _ if depth > nyl_yaml::MAX_DEPTH => Err(failure("the value nests past the limit of 200 levels")),
         ValueKind::Undefined => Err(ErrorKind::UndefinedError.into()),
+        // A list that was multiplied costs nothing until it is walked.
+        ValueKind::Iterable if value.len().is_some_and(|length| length as u64 > MAX_STEPS) => {
+            Err(ErrorKind::OutOfFuel.into())
+        }
         ValueKind::Seq | ValueKind::Iterable => {
             value.try_iter()?.try_for_each(|item| require_defined(&item, depth + 1))
         }

@@ -106,6 +106,7 @@ impl Cx<'_> {
             });
             return match nearest(root, known.iter().copied()) {
                 Some(name) if name != root => problem.fix(format!("did you mean `{name}`?")),
+                _ if root == "inputs" => problem.fix("declare it under the Release's `spec.inputs`"),
                 _ => problem.note(format!("a template here sees: {}", known.join(", "))),
             };
         };

@@ -194,3 +194,17 @@ fn no_damage_to_one_line_makes_a_release_vanish() {
         }
     }
 }
+
+#[test]
+fn damage_that_hides_the_inputs_of_a_release_is_named_in_place_of_their_use() {
+    let inputs = "spec:\n  inputs:\n    tag: {type: string, default: a}\n";
+    let sound = release("web", &[inputs, &config_map("c", "tag: '{{ inputs.tag }}'")].concat());
+    for (from, to, code, cause) in [
+        ("  name: web", "\tname: web", "NYL-YAML-SYNTAX", "with a tab"),
+        ("apiVersion: k8s", "apiVersion:\u{a0}k8s", "NYL-YAML-SYNTAX", "no-break space"),
+        ("apiVersion: k8s", "```yaml\napiVersion: k8s", "NYL-YAML-SYNTAX", "apps/web.yaml:1"),
+        ("inputs.tag", "inputs.label", "NYL-TEMPLATE-UNDEFINED", "`spec.inputs`"),
+    ] {
+        Sandbox::new().write(WEB, sound.replacen(from, to, 1)).render(&[]).fails(code).says(cause);
+    }
+}

@@ -73,8 +73,11 @@ fn aliases_may_expand_a_hundredfold() {
 #[test]
 fn a_template_has_a_budget_of_steps_and_of_output() {
     refuses(&with_data("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"), "steps");
-    refuses(
-        &with_data("{% set line = 'x' * 1000000 %}{% for a in range(99) %}{{ line }}{% endfor %}"),
-        "64 MiB of output",
-    );
+    refuses(&with_data("a: {{ [1] * 99999999999 }}"), "steps");
+    let wrappers =
+        [("", ""), ("{% set held %}", "{% endset %}"), ("{% macro m() %}", "{% endmacro %}{% set held = m() %}")];
+    for (start, end) in wrappers {
+        let printing = "{% set line = 'x' * 1000000 %}{% for a in range(99) %}{{ line }}{% endfor %}";
+        refuses(&with_data(&[start, printing, end].concat()), "64 MiB of output");
+    }
 }
