@@ -147,7 +147,9 @@ impl Connection {
                     key: object.key.clone(),
                     action: Action::Failed(failure.message),
                 });
-                reached.extend((!is_refused).then(|| change.key.clone()));
+                let mut key = object.recorded_key();
+                key.name.clone_from(&change.key.name);
+                reached.extend((!is_refused).then_some(key));
                 changes.push(change);
             }
         }
@@ -209,13 +211,14 @@ fn with_standing(mut keys: Vec<Key>, history: &[Revision]) -> Vec<Key> {
 }
 
 fn next_revision(desired: &Desired, wanted: &[Wanted], history: &[Revision]) -> Result<Revision, Diagnostic> {
-    let keys: Vec<_> = wanted.iter().filter(|object| !object.generated).map(|object| object.key.clone()).collect();
+    let keys: Vec<_> = wanted.iter().filter(|object| !object.generated).map(Wanted::recorded_key).collect();
     // A rollback to an appending revision brings back the whole Release, and not only what was appended.
     let deployed = standing(history).iter().rfind(|revision| revision.status == Status::Deployed);
     let kept = deployed.filter(|_| desired.tracking == Tracking::Append).map(Revision::objects).transpose()?;
-    let is_kept =
-        |old: &&Value| Identity::of(old).is_ok_and(|old| !wanted.iter().any(|new| new.key.is_same(&Key::of(&old))));
-    let objects = kept.iter().flatten().filter(is_kept).chain(wanted.iter().map(|object| &object.value));
+    let is_kept = |old: &Value| {
+        Identity::of(old).is_ok_and(|old| !wanted.iter().any(|new| new.recorded_key().is_same(&Key::of(&old))))
+    };
+    let objects = kept.into_iter().flatten().filter(is_kept).chain(wanted.iter().map(Wanted::recorded_value));
     let number = history.last().map_or(1, |latest| latest.number.saturating_add(1));
     Ok(Revision::new(desired.release.clone(), number, keys, objects))
 }

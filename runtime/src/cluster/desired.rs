@@ -60,6 +60,29 @@ pub(super) struct Wanted {
     pub(super) value: Value,
     /// The server makes up its name, so it is created anew each time.
     pub(super) generated: bool,
+    /// The namespace that a cluster-scoped object was written with.
+    ignored_namespace: Option<String>,
+}
+
+/// A revision keeps an ignored namespace. Nyl 0.5.9 compares keys with it, and would otherwise prune what it has just
+/// applied.
+impl Wanted {
+    pub(super) fn recorded_key(&self) -> Key {
+        let mut key = self.key.clone();
+        key.namespace = key.namespace.or_else(|| self.ignored_namespace.clone());
+        key
+    }
+
+    pub(super) fn recorded_value(&self) -> Value {
+        in_namespace(self.value.clone(), self.recorded_key().namespace.as_deref())
+    }
+}
+
+fn in_namespace(mut object: Value, namespace: Option<&str>) -> Value {
+    let metadata = mapping_at(as_mapping(&mut object), "metadata");
+    metadata.remove("namespace");
+    metadata.extend(namespace.map(|namespace| ("namespace".into(), namespace.into())));
+    object
 }
 
 impl Connection {
@@ -70,7 +93,7 @@ impl Connection {
             let nameless =
                 |field| Diagnostic::error(codes::OBJECT_INVALID, format!("an object needs `{field}`, as text"));
             let identity = Identity::of(value).map_err(nameless)?;
-            let (mut key, mut value) = (Key::of(&identity), value.clone());
+            let mut key = Key::of(&identity);
             let crd =
                 desired.objects.iter().find(|crd| crd["kind"] == "CustomResourceDefinition" && key.is_defined_by(crd));
             let is_namespaced = match crd {
@@ -79,13 +102,12 @@ impl Connection {
                     .map_err(|failure| failure.while_trying(format_args!("look up {}", identity.api_version)))?
                     .is_none_or(|resource| resource.namespaced),
             };
+            let ignored_namespace = identity.namespace.clone().filter(|_| !is_namespaced);
             key.namespace =
                 is_namespaced.then(|| identity.namespace.unwrap_or_else(|| desired.release.namespace.clone()));
-            let metadata = mapping_at(as_mapping(&mut value), "metadata");
-            metadata.remove("namespace");
-            metadata.extend(key.namespace.iter().map(|namespace| ("namespace".into(), namespace.as_str().into())));
+            let value = in_namespace(value.clone(), key.namespace.as_deref());
             wanted.retain(|earlier| earlier.generated || identity.generated || !earlier.key.is_same(&key));
-            wanted.push(Wanted { key, value, generated: identity.generated });
+            wanted.push(Wanted { key, value, generated: identity.generated, ignored_namespace });
         }
         wanted.sort_by_key(|object| object.key.turn());
         Ok(wanted)
@@ -100,7 +122,7 @@ impl Connection {
 
     /// The object as it is after a server-side apply, or as it would be.
     pub(super) fn put(&self, object: &Wanted, dry_run: bool) -> Result<Value, Failure> {
-        let Wanted { key, value, generated } = object;
+        let Wanted { key, value, generated, .. } = object;
         let message = format!("the cluster does not serve {} in {}", key.kind(), key.api_version());
         let resource = self.resource(&key.api_version(), key.kind())?.ok_or(Failure { status: Some(404), message })?;
         let query =

@@ -39,7 +39,7 @@ impl Connection {
             changes.extend(turn.iter().zip(actions).map(change));
         }
         if desired.tracking == Tracking::Replace {
-            let keys: Vec<_> = wanted.into_iter().map(|object| object.key).collect();
+            let keys: Vec<_> = wanted.iter().map(Wanted::recorded_key).collect();
             changes.extend(self.prune(&desired.release, standing_keys(&history), Some(&keys), true)?);
         }
         Ok([created, changes].concat())

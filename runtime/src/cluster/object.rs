@@ -51,7 +51,7 @@ const LAST: &[&str] = &[
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Key {
     gvk: Kind,
-    /// `None` if its kind has none.
+    /// `None` if its kind has none. In a revision such a key has the namespace that the object was written with.
     pub namespace: Option<String>,
     pub name: String,
 }
@@ -84,8 +84,12 @@ impl Key {
 
     /// An API version is only a view of an object, so one that moves to another is still the same.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        (&self.name, &self.namespace, self.kind(), self.group())
-            == (&other.name, &other.namespace, other.kind(), other.group())
+        self.is_namesake(other) && self.namespace == other.namespace
+    }
+
+    /// For a cluster-scoped kind, that is being the same.
+    pub(super) fn is_namesake(&self, other: &Self) -> bool {
+        (&self.name, self.kind(), self.group()) == (&other.name, other.kind(), other.group())
     }
 
     pub(super) fn is_namespace(&self) -> bool {

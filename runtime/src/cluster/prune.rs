@@ -37,17 +37,22 @@ impl Connection {
 
         had.sort_by_key(|key| Reverse(key.turn()));
         let prune = |key: &Key| {
-            let action =
-                self.prune_one(key, &holdings, dry_run).unwrap_or_else(|failure| Some(Action::Failed(failure.message)));
+            let action = (self.prune_one(key, has.unwrap_or_default(), &holdings, dry_run))
+                .unwrap_or_else(|failure| Some(Action::Failed(failure.message)));
             Some(Change { key: key.clone(), action: action? })
         };
         Ok(had.chunk_by(|a, b| a.turn() == b.turn()).flat_map(|turn| side_by_side(turn, prune)).flatten().collect())
     }
 
-    fn prune_one(&self, key: &Key, holdings: &Holdings, dry_run: bool) -> Result<Option<Action>, Failure> {
+    fn prune_one(&self, key: &Key, has: &[Key], holdings: &Holdings, dry_run: bool) -> Result<Option<Action>, Failure> {
         let Some(resource) = self.resource_in_any_version(key)? else { return Ok(None) };
+        // Only the server knows whether the namespace in a recorded key means anything.
+        let is_it = |held: &Key| if resource.namespaced { held.is_same(key) } else { held.is_namesake(key) };
+        if has.iter().any(is_it) {
+            return Ok(None);
+        }
         let Some(live) = self.get(&resource, key.namespace.as_deref(), &key.name)? else { return Ok(None) };
-        if let Some(reason) = reason_to_keep(key, &live, holdings) {
+        if let Some(reason) = reason_to_keep(key, &is_it, &live, holdings) {
             return Ok(Some(Action::Kept(reason)));
         }
         if !dry_run {
@@ -59,7 +64,7 @@ impl Connection {
     }
 }
 
-fn reason_to_keep(key: &Key, live: &Value, holdings: &Holdings) -> Option<String> {
+fn reason_to_keep(key: &Key, is_it: &dyn Fn(&Key) -> bool, live: &Value, holdings: &Holdings) -> Option<String> {
     let annotation = |name| text_at(live, &["metadata", "annotations", name]);
     if annotation("helm.sh/resource-policy") == "keep" {
         return Some("its helm.sh/resource-policy is keep".into());
@@ -78,10 +83,10 @@ fn reason_to_keep(key: &Key, live: &Value, holdings: &Holdings) -> Option<String
         return Some("nyl manages none of its fields".into());
     }
     holdings.iter().find_map(|(release, keys)| {
-        let holds = |is_it: &dyn Fn(&Key) -> bool| keys.iter().any(is_it);
+        let holds = |is_such: &dyn Fn(&Key) -> bool| keys.iter().any(is_such);
         let is_inside = |held: &Key| held.namespace.as_ref() == Some(&key.name);
         match () {
-            () if holds(&|held| held.is_same(key)) => Some(format!("the Release {release} has it")),
+            () if holds(is_it) => Some(format!("the Release {release} has it")),
             () if key.is_namespace() && (release.namespace == key.name || holds(&is_inside)) => {
                 Some(format!("the Release {release} uses it"))
             }

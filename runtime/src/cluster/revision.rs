@@ -68,17 +68,12 @@ pub struct Revision {
     pub(super) manifest: Vec<u8>,
 }
 
-fn stream(objects: impl IntoIterator<Item = impl std::borrow::Borrow<Value>>) -> String {
-    objects.into_iter().map(|object| nyl_yaml::to_string(object.borrow())).collect::<Vec<_>>().join("---\n")
+fn stream(objects: impl Iterator<Item = Value>) -> String {
+    objects.map(|object| nyl_yaml::to_string(&object)).collect::<Vec<_>>().join("---\n")
 }
 
 impl Revision {
-    pub(super) fn new<'v>(
-        release: ReleaseName,
-        number: u32,
-        keys: Vec<Key>,
-        objects: impl Iterator<Item = &'v Value>,
-    ) -> Self {
+    pub(super) fn new(release: ReleaseName, number: u32, keys: Vec<Key>, objects: impl Iterator<Item = Value>) -> Self {
         let mut packer = GzEncoder::new(Vec::new(), Compression::best());
         let manifest = packer.write_all(stream(objects).as_bytes()).and_then(|()| packer.finish());
         let manifest = manifest.expect("writing to memory cannot fail");

@@ -18,6 +18,28 @@ fn a_release_that_0_5_9_applied_is_carried_on() {
 
 #[test]
 #[ignore = "needs kube-apiserver"]
+fn a_cluster_scoped_object_is_the_same_whatever_namespace_it_is_written_with() {
+    let live = Live::new("stray");
+    let role = |namespace: &str| {
+        [super::object("rbac.authorization.k8s.io/v1", "ClusterRole", "stray", &format!("{namespace}\nrules: []"))]
+    };
+    let recorded = || live.release("show", &["-o", "json"]).succeeds().json()["resource_keys"][0]["namespace"].clone();
+    // Nyl 0.5.9 records the namespace, and prunes what is recorded in any other way.
+    live.holding(&role("  namespace: stray")).apply(&[]).succeeds().says("+ ClusterRole stray\n");
+    assert_eq!(recorded(), "stray");
+    let uid = live.get("clusterrole/stray", ".metadata.uid");
+
+    live.holding(&role("")).diff(&["--exit-code"]).succeeds();
+    live.apply(&[]).succeeds().says("0 deleted, 1 unchanged\n");
+    live.release("rollback", &["--yes"]).succeeds().says("0 deleted, 1 unchanged\n");
+    assert_eq!(recorded(), "stray");
+    live.holding(&role("  namespace: elsewhere")).apply(&["--name", "other"]).succeeds();
+    live.release("delete", &["--yes"]).succeeds().says("(kept: the Release stray/other has it)");
+    assert_eq!(live.get("clusterrole/stray", ".metadata.uid"), uid);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver"]
 fn releases_are_listed_shown_and_deleted() {
     let live = Live::new("listed");
     live.holding(&[config_map("a", "k: first")]).apply(&[]).succeeds();
