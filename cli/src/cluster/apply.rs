@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
+use nyl_compiler::document::{NamespaceName, is_subdomain};
 use nyl_compiler::query::Capabilities;
 use nyl_compiler::{Diagnostic, Outcome, RenderedFile, codes};
 use nyl_runtime::cluster::{Action, Applied, Change, Comparison, Connection, Desired, ReleaseName, Tracking};
@@ -15,11 +16,11 @@ use crate::{Status, terminal};
 #[derive(Args)]
 struct Rollout {
     /// The Release's name, in place of that in the file
-    #[arg(long)]
+    #[arg(long, value_parser = release_name)]
     name: Option<String>,
     /// The Release's namespace, in place of that in the file. Objects that name none go there
-    #[arg(long)]
-    namespace: Option<String>,
+    #[arg(long, value_parser = |name: &str| NamespaceName::try_from(name.to_owned()))]
+    namespace: Option<NamespaceName>,
     /// Add to what the Release has, and prune nothing. The kind filters and --max-depth imply it
     #[arg(long)]
     append_release: bool,
@@ -30,6 +31,12 @@ struct Rollout {
     context: Context,
     #[command(flatten)]
     file: FileRendering,
+}
+
+/// It becomes a label of each revision.
+fn release_name(name: &str) -> Result<String, &'static str> {
+    let fits = is_subdomain(name) && name.len() <= 63;
+    fits.then(|| name.into()).ok_or("expected up to 63 lower-case letters, digits, dots and inner dashes")
 }
 
 impl Rollout {
@@ -57,7 +64,8 @@ impl Rollout {
             return Err(problem.fix("to take a whole Release out of the cluster, use `nyl release delete`"));
         }
         let name = self.name.clone().or(declared.map(|release| release.metadata.name.to_string()));
-        let namespace = self.namespace.clone().or(declared.map(|release| release.metadata.namespace.to_string()));
+        let namespace = self.namespace.as_ref().map(|name| name.to_string());
+        let namespace = namespace.or(declared.map(|release| release.metadata.namespace.to_string()));
         let tracking = match (self.no_release, self.append_release || self.file.is_partial()) {
             (true, _) => Tracking::Off,
             (_, true) => Tracking::Append,

@@ -214,6 +214,9 @@ fn nothing_is_applied_after_findings_or_to_another_cluster() {
 
     live.holding(&[config_map("fine", "")]).apply(&["--context", "nobody"]).fails("NYL-CLUSTER-REFUSED");
     live.apply(&["--context", "absent"]).fails("NYL-CLUSTER-ACCESS");
+    for flag in ["--name=", "--name=a,b", "--namespace=", "--namespace=a/b"] {
+        live.apply(&[flag]).exits(2).says("lower-case letters");
+    }
     live.sandbox.edit("gitops.yaml", "kubernetes.default.svc", "api.example.test");
     let capture = live.sandbox.nyl(&["capture", "cluster", "dev"]);
     let render = live.sandbox.nyl(&["render", "app.yaml", "--target", "dev", "--context", "admin"]);
