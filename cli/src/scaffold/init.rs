@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use nyl_compiler::settings::VendorMode;
+use nyl_compiler::validation::assumed_kubernetes;
 use nyl_compiler::{Diagnostic, Options, codes};
 use nyl_runtime::cluster::capture::Request;
-use nyl_runtime::scaffold::{ASSUMED_VERSION, Init, Start, current_context, origin_url};
+use nyl_runtime::scaffold::{Init, Start, current_context, origin_url};
 
 use super::{Destined, note};
 use crate::Status;
@@ -141,7 +142,8 @@ pub fn run(arguments: &Arguments) -> Status {
         crate::cluster::capture::record(&project.root, &start.cluster, Request::default())
             .map_err(|problems| problems.into_iter().map(retry).collect::<Vec<_>>())?;
     } else {
-        note(&format!("charts are rendered for Kubernetes {ASSUMED_VERSION} until {command}"));
+        let version = assumed_kubernetes().kube_version.unwrap_or_default();
+        note(&format!("charts are rendered for Kubernetes {version} until {command}"));
     }
     let first = if start.group.is_some() { "release web" } else { "application-group apps" };
     let folder =

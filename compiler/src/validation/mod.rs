@@ -20,6 +20,7 @@ use contract::Schemas;
 pub use examine::Verdict;
 use examine::{Batch, Examined, examine};
 pub use fit::Finding;
+pub use served::assumed_kubernetes;
 
 use crate::diagnostic::distinct;
 use crate::place::{Place, below, is_within};

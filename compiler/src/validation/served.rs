@@ -1,8 +1,11 @@
 //! Which API versions a Kubernetes has stopped serving, or never did.
 
-use super::api::{Api, Versions};
+use std::collections::BTreeSet;
+
+use super::api::{Api, SNAPSHOT, Versions};
 use super::fit::Finding;
 use crate::codes;
+use crate::control::Kubernetes;
 use crate::diagnostic::{nearest, suggestion};
 use crate::release::Identity;
 
@@ -48,6 +51,15 @@ fn is_stable(api_version: &str) -> bool {
 
 fn kinds(api: &Api) -> impl Iterator<Item = (&str, &str)> {
     api.kinds.keys().filter_map(|name| name.rsplit_once('/'))
+}
+
+/// What a new Cluster starts with: the embedded snapshot's version and stable APIs. The kinds are among them, since a
+/// chart that asks for `policy/v1/PodDisruptionBudget` in vain falls back on a version that is long gone.
+pub fn assumed_kubernetes() -> Kubernetes {
+    let stable = kinds(&SNAPSHOT).filter(|(api_version, _)| is_stable(api_version));
+    let names = stable.flat_map(|(api_version, kind)| [api_version.to_owned(), format!("{api_version}/{kind}")]);
+    let api_versions = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    Kubernetes { kube_version: Some(SNAPSHOT.kubernetes.clone()), api_versions, ..Kubernetes::default() }
 }
 
 fn successor(api: &Api, object: &Identity) -> Option<String> {

@@ -61,6 +61,8 @@ impl Start {
     /// Every resource, as one YAML stream.
     pub fn text(&self) -> Result<String, Diagnostic> {
         let target = self.target.as_deref().unwrap_or(&self.cluster);
+        gix::refs::FullName::try_from(format!("refs/heads/{}", self.revision))
+            .map_err(|_| usage(format!("{:?} cannot name a branch", self.revision)))?;
         let prefix = self.path_prefix.clone().map(RelativePath::try_from).transpose().map_err(usage)?;
         let namespace = resources::namespace(&self.argo_namespace)?;
         // The implicit instance is always in `argocd`.

@@ -26,7 +26,6 @@ use draft::Draft;
 pub use draft::Touch;
 pub use environments::NewUnit;
 pub use init::{Init, Start, current_context, origin_url};
-pub use resources::ASSUMED_VERSION;
 use resources::usage;
 
 /// What a command has done.

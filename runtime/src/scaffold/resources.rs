@@ -2,6 +2,7 @@
 
 use nyl_compiler::control::{Destination, KUBERNETES_GITOPS, Kind};
 use nyl_compiler::document::{NamespaceName, RelativePath, RepositoryUrl, is_subdomain};
+use nyl_compiler::validation::assumed_kubernetes;
 use nyl_compiler::{Diagnostic, codes};
 use nyl_yaml::Value;
 use serde_json::json;
@@ -9,32 +10,6 @@ use serde_json::json;
 use super::Class;
 
 pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
-/// A Cluster starts with this version and its stable APIs, so that charts render before it has been captured.
-pub const ASSUMED_VERSION: &str = "1.34.0";
-const ASSUMED_APIS: [&str; 22] = [
-    "admissionregistration.k8s.io/v1",
-    "apiextensions.k8s.io/v1",
-    "apiregistration.k8s.io/v1",
-    "apps/v1",
-    "authentication.k8s.io/v1",
-    "authorization.k8s.io/v1",
-    "autoscaling/v1",
-    "autoscaling/v2",
-    "batch/v1",
-    "certificates.k8s.io/v1",
-    "coordination.k8s.io/v1",
-    "discovery.k8s.io/v1",
-    "events.k8s.io/v1",
-    "flowcontrol.apiserver.k8s.io/v1",
-    "networking.k8s.io/v1",
-    "node.k8s.io/v1",
-    "policy/v1",
-    "rbac.authorization.k8s.io/v1",
-    "resource.k8s.io/v1",
-    "scheduling.k8s.io/v1",
-    "storage.k8s.io/v1",
-    "v1",
-];
 
 /// A resource that is not in any file yet.
 #[derive(Clone)]
@@ -88,9 +63,10 @@ impl New {
 
     pub(super) fn cluster(name: &str, destination: &Destination, context: Option<&str>) -> Result<Self, Diagnostic> {
         let server = destination.server.as_deref().or(destination.name.is_none().then_some(IN_CLUSTER));
+        let assumed = assumed_kubernetes();
         let spec = json!({
             "destination": {"server": server, "name": destination.name},
-            "kubernetes": {"kubeVersion": ASSUMED_VERSION, "apiVersions": ASSUMED_APIS},
+            "kubernetes": {"kubeVersion": assumed.kube_version, "apiVersions": assumed.api_versions},
             "live": context.map(|context| json!({"context": context})),
         });
         Self::of(Kind::Cluster, name, spec)

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::api_server::ApiServer;
-use crate::sandbox::{CONTROL, Run, Sandbox, files};
+use crate::sandbox::{CONTROL, Run, Sandbox, config_map, files};
 
 /// A command line without quoting.
 fn nyl(sandbox: &Sandbox, line: &str) -> Run {
@@ -96,6 +96,8 @@ fn bad_input_writes_nothing() {
         "--cluster-name Prod",
         "--repo-url https://user:hunter2@git.example.test/a.git",
         "--path-prefix ../up",
+        "--revision=",
+        "--revision a..b",
         "--allow-cluster-resource Namespace",
         "--applications-path {{x}}",
         "--output ../gitops.yaml",
@@ -103,7 +105,6 @@ fn bad_input_writes_nothing() {
     ] {
         refused(&sandbox, &format!("init {flags}"), "NYL-USAGE").never_says("hunter2");
     }
-    refused(&sandbox, "init --revision=", "NYL-CHANGE-REFUSED");
     refused(&sandbox, "create cluster a", "NYL-PROJECT-NOT-FOUND");
     nyl(&sandbox, "init --minimal --revision x").exits(2);
 
@@ -224,6 +225,20 @@ fn a_new_component_renders_in_a_new_project() {
 }
 
 #[test]
+fn a_chart_finds_the_stable_apis_of_a_new_cluster_by_version_and_by_kind() {
+    let sandbox = Sandbox::empty();
+    for line in ["init", "create release web", "create component shop/v1 Probe"] {
+        nyl(&sandbox, line).succeeds();
+    }
+    let asked = ["apps/v1", "v1/Service", "policy/v1/PodDisruptionBudget", "resource.k8s.io/v1beta1/DeviceClass"];
+    let answers = asked.map(|name| format!("{{{{ .Capabilities.APIVersions.Has {name:?} }}}}")).join(" ");
+    let used = "---\napiVersion: components.k8s.nyl/v1\nkind: shop/v1/Probe\nmetadata: {name: a, namespace: web}\n";
+    sandbox.write("components/shop/v1/Probe/templates/deployment.yaml", config_map("a", &format!("has: {answers}")));
+    sandbox.append("applications/web.yaml", used).render(&[]).succeeds();
+    assert_eq!(sandbox.object("default/applications/web/configmap/a.yaml")["data"]["has"], "true true true false");
+}
+
+#[test]
 fn a_new_environment_runs_its_new_unit() {
     let sandbox = Sandbox::new();
     refused(&sandbox, "create unit command hello -- true", "NYL-USAGE").says("no Environment");
@@ -275,8 +290,8 @@ fn init_captures_the_cluster_only_when_asked() {
     ApiServer::shared().serve(&mut sandbox);
     nyl(&sandbox, "init plain").succeeds().says("until `nyl capture cluster admin`");
     nyl(&sandbox, "init captured --capture-cluster").succeeds().never_says("until");
-    let has_kinds = |folder: &str| sandbox.read(&format!("{folder}/gitops.yaml")).contains("- apps/v1/Deployment\n");
-    assert_eq!((has_kinds("plain"), has_kinds("captured")), (false, true));
+    let has_schemas = |folder: &str| sandbox.path(&format!("{folder}/vendor/clusters/admin/api.json")).exists();
+    assert_eq!((has_schemas("plain"), has_schemas("captured")), (false, true));
     nyl(&sandbox, "validate captured --strict --validate").succeeds();
     nyl(&sandbox, "init lost --capture-cluster --context absent")
         .fails("NYL-CLUSTER-ACCESS")
