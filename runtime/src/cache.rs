@@ -48,6 +48,8 @@ pub(crate) fn ignore(folder: &Path) -> io::Result<()> {
 
 pub struct Cache {
     store: Option<Store>,
+    /// The folder that Git is to ignore.
+    own: PathBuf,
     /// `None` where the cache cannot be written, and so is never cleaned up either.
     hold: Option<Arc<Hold>>,
     reads: bool,
@@ -63,6 +65,7 @@ impl Cache {
     pub fn off() -> Self {
         Self {
             store: None,
+            own: PathBuf::new(),
             hold: None,
             reads: false,
             build: "",
@@ -82,7 +85,7 @@ impl Cache {
         let hold = Hold::take(&root).ok();
         let reads = mode == CacheMode::Use;
         let memo = |name| if reads { FileMemo::load(&store, name) } else { FileMemo::empty(name) };
-        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), hold, reads, build })
+        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), own, hold, reads, build })
     }
 
     fn readable(&self) -> Option<&Store> {
@@ -118,7 +121,8 @@ impl Cache {
 
     pub fn keep_blob(&self, digest: Digest, bytes: &[u8]) {
         self.hold.iter().for_each(|hold| hold.count(bytes.len()));
-        self.write(|store| store.put_blob(digest, bytes));
+        // A blob may hold Secrets, and `git clean` may have taken the folder away under a running watch.
+        self.write(|store| ignore(&self.own).and_then(|()| store.put_blob(digest, bytes)));
     }
 
     pub fn fingerprint(&self, digest: Digest) -> Digest {

@@ -256,6 +256,18 @@ fn its_own_output_starts_no_render_and_ctrl_c_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_cache_that_is_cleaned_away_comes_back_ignored() {
+    let sandbox = Sandbox::new();
+    sandbox.commit("Start");
+    let mut watch = Watching::start(&sandbox, &[]);
+    sandbox.git(&["clean", "-xfd"]);
+    sandbox.write("apps/web.yaml", app("web", "private"));
+    watch.expect("1 object changed");
+    assert!(sandbox.path(".nyl/cache").exists());
+    assert_eq!(sandbox.git(&["ls-files", "--others", "--exclude-standard"]), "");
+}
+
+#[test]
 fn an_edited_output_file_stops_the_write_until_it_is_restored() {
     let sandbox = Sandbox::new();
     let mut watch = Watching::start(&sandbox, &[]);
