@@ -90,8 +90,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments =
-        Arguments::try_parse().unwrap_or_else(|error| environment::refuse_usage(&error, Arguments::command()));
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+        terminal::color_usage(&error);
+        environment::refuse_usage(&error, Arguments::command())
+    });
     terminal::set_up(&arguments.terminal);
     let status = match arguments.command {
         Command::RenderTree(arguments) => render::tree::run(&arguments),

@@ -1,6 +1,5 @@
 //! `nyl schema`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,7 +7,6 @@ use clap::Subcommand;
 use clap::builder::PossibleValuesParser;
 use nyl_compiler::schema::{self, RESOURCES, Resource};
 use nyl_compiler::{Diagnostic, Outcome, codes};
-use nyl_runtime::project::io_problem;
 use serde_json::{Value, json};
 
 use crate::Status;
@@ -76,11 +74,7 @@ fn write_all(folder: &Path) -> Outcome<()> {
     }
     files.push(("resources.json".into(), json!({"resources": Value::from(listed)})));
     for (name, content) in &files {
-        let path = folder.join(name);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder));
-        written
-            .and_then(|()| fs::write(&path, format!("{content:#}\n")))
-            .map_err(io_problem("write", path.display()))?;
+        terminal::write_to(&folder.join(name), &format!("{content:#}\n"))?;
     }
     Ok(terminal::done(&format!("wrote {} to {}", counted(files.len(), "file"), folder.display()))?)
 }

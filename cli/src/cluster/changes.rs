@@ -4,17 +4,12 @@ use anstyle::Style;
 use nyl_compiler::Diagnostic;
 use nyl_runtime::cluster::{Action, Change};
 
-use crate::terminal::{self, BAD, BUSY, GOOD};
+use crate::terminal::{self, BAD, BUSY, GOOD, plain};
 
 /// The summary's words for created, updated and deleted.
 type Verbs = [&'static str; 3];
 pub const DONE: Verbs = ["created", "updated", "deleted"];
 pub const PLANNED: Verbs = ["to add", "to modify", "to delete"];
-
-/// A server's words go to a terminal, and may quote anything.
-pub fn plain(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
-}
 
 pub fn list(changes: &[Change], with_patches: bool) -> Result<(), Diagnostic> {
     let mut text = String::new();

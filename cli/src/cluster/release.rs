@@ -260,7 +260,7 @@ fn show(arguments: &Show) -> Status {
         text.extend(error.iter().map(|error| format!("Error: {error}\n")));
         text += &format!("Resources ({}):\n", keys.len());
         text.extend(keys.iter().map(|key| format!("  {key}\n")));
-        changes::plain(&text) + &manifest.as_ref().map(|manifest| format!("---\n{manifest}")).unwrap_or_default()
+        terminal::plain(&text) + &manifest.as_ref().map(|manifest| format!("---\n{manifest}")).unwrap_or_default()
     };
     arguments.output.print(|| Ok(in_full(&revision, manifest.as_deref())), text)
 }
@@ -271,7 +271,7 @@ fn history(arguments: &History) -> Status {
     let entry = |revision: &Revision| Ok(in_full(revision, Some(&revision.masked_manifest()?)));
     let row = |revision: &Revision| {
         let Revision { number, status, keys, rendered_at, applied_at, error, .. } = revision;
-        let error = changes::plain(error.as_deref().unwrap_or("-"));
+        let error = terminal::plain(error.as_deref().unwrap_or("-"));
         vec![
             number.to_string(),
             status.to_string(),

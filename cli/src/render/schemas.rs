@@ -1,13 +1,11 @@
 //! The flags of schema validation, and its reports.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use nyl_compiler::validation::{Counts, Item, Report, Request, Verdict};
 use nyl_compiler::{Diagnostic, Outcome, RenderedTree, codes};
 use nyl_runtime::Renderer;
-use nyl_runtime::project::io_problem;
 use serde_json::{Value, json};
 
 use crate::terminal::{self, counted};
@@ -106,12 +104,7 @@ impl Validating {
     pub fn write(&self, report: &Report) -> Result<(), Diagnostic> {
         for (format, path) in &self.validation_output {
             let text = if *format == Format::Json { format!("{:#}\n", as_json(report)) } else { as_text(report) };
-            if path == Path::new("-") {
-                terminal::print(text)?;
-            } else {
-                let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-                made.and_then(|()| fs::write(path, text)).map_err(io_problem("write", path.display()))?;
-            }
+            terminal::write_to(path, &text)?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// A folder in the project
     #[arg(default_value = ".")]
     path: PathBuf,
-    /// The target to render; repeat it for several. Needed unless the project has only one
+    /// The target to render; repeat it for several. Needed unless the project has only one, or --check is to try all
     #[arg(long = "target", value_name = "TARGET")]
     targets: Vec<String>,
     /// Render every target, sharing the work that they have in common
@@ -50,7 +50,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Status {
     let started = Instant::now();
     let (project, setup) = (Project::find(&arguments.path)?, arguments.rendering.setup());
-    let targets = if arguments.all_targets { Targets::All } else { Targets::Named(arguments.targets.clone()) };
+    let is_for_all = arguments.all_targets || arguments.check && arguments.targets.is_empty();
+    let targets = if is_for_all { Targets::All } else { Targets::Named(arguments.targets.clone()) };
     let output = arguments.output_dir.as_deref().filter(|_| !arguments.check);
     let permission = Permission { force: arguments.force, allow_empty: arguments.allow_empty };
     if arguments.watch {

@@ -17,6 +17,11 @@ pub fn show(diagnostics: &[Diagnostic]) {
     }
 }
 
+/// For text from elsewhere, which must not steer the terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}
+
 fn describe(diagnostic: &Diagnostic) -> Group<'_> {
     let level = match diagnostic.severity {
         Severity::Error => Level::ERROR,
@@ -40,8 +45,6 @@ fn describe(diagnostic: &Diagnostic) -> Group<'_> {
         group =
             group.element(Level::NOTE.message("this is the rendered text, whose lines are not those of the template"));
     }
-    // A message is passed to the terminal as it is, and may quote anything.
-    let plain = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
     let notes = diagnostic.notes.iter().map(|note| Level::NOTE.message(plain(note)));
     group.elements(notes).element(Level::HELP.message(plain(diagnostic.advice())))
 }

@@ -1,9 +1,11 @@
 //! Everything that is printed. Results go to standard output, and all else to standard error.
 
+mod destination;
 mod diagnostics;
 mod progress;
 mod prompt;
 mod statistics;
+mod usage;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -15,10 +17,12 @@ use nyl_runtime::project::io_problem;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-pub use diagnostics::show;
+pub use destination::write_to;
+pub use diagnostics::{plain, show};
 pub use progress::{Progress, ProgressMode};
 pub use prompt::{ask, confirm, is_attended};
 pub use statistics::show_statistics;
+pub use usage::color_usage;
 
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();

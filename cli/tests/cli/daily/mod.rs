@@ -4,4 +4,5 @@ mod cache;
 mod editors;
 mod explain;
 mod scaffold;
+mod terminal;
 mod watch;
