@@ -1,18 +1,11 @@
-use std::io::{IsTerminal, stdin};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-
 use nyl_compiler::Diagnostic;
 use nyl_compiler::environment::Name;
 use nyl_runtime::driver::Console;
+use nyl_runtime::process::keyboard;
 
 use crate::terminal::{self, BOLD};
 
-#[derive(Default)]
-pub struct Terminal {
-    /// Standard input is left alone until something waits for it.
-    entered: OnceLock<Arc<AtomicBool>>,
-}
+pub struct Terminal;
 
 impl Console for Terminal {
     fn line(&self, environment: &Name, unit: &Name, text: &str) {
@@ -24,18 +17,10 @@ impl Console for Terminal {
     }
 
     fn is_interactive(&self) -> bool {
-        stdin().is_terminal()
+        keyboard::is_attended()
     }
 
     fn entered(&self) -> bool {
-        let listen = || {
-            let flag = Arc::<AtomicBool>::default();
-            let shared = Arc::clone(&flag);
-            std::thread::spawn(move || {
-                stdin().lines().map_while(Result::ok).for_each(|_| shared.store(true, Ordering::Relaxed))
-            });
-            flag
-        };
-        self.is_interactive() && self.entered.get_or_init(listen).swap(false, Ordering::Relaxed)
+        keyboard::assented()
     }
 }

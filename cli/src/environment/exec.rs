@@ -53,7 +53,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     let at = Where { environment, output: Default::default(), state_repository, path };
     let access = Access { kill_grace: arguments.kill_grace.0, ..at.access(Some(&arguments.writing)) };
     let request = Request { unit, worktree, timeout, writable, arguments: arguments.arguments.clone() };
-    let status = Session::open(access, None, &Terminal::default()).and_then(|session| session.exec(&request));
+    let status = Session::open(access, None, &Terminal).and_then(|session| session.exec(&request));
     ExitCode::from(status.unwrap_or_else(|problems| {
         terminal::show(&problems);
         REFUSED

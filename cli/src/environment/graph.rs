@@ -47,7 +47,7 @@ pub fn run(arguments: &Arguments) -> Status {
     let Arguments { environment, teardown, output, source, state_repository, path } = arguments.clone();
     let at = Where { environment, output: Default::default(), state_repository, path };
     let (nodes, report) =
-        Session::open(at.access(None), None, &Terminal::default())?.graph(super::planned(teardown, false), source)?;
+        Session::open(at.access(None), None, &Terminal)?.graph(super::planned(teardown, false), source)?;
     terminal::show(&report.diagnostics);
     let units: Vec<Unit<'_>> = nodes.iter().filter_map(|node| Some((node, report.units.get(&node.unit)?))).collect();
     terminal::print(match output {

@@ -232,7 +232,7 @@ pub fn get(command: Get) -> Status {
         Get::Units(at) => return run(Command::Status(at)),
         Get::Output { which, at } => (which, at),
     };
-    let value = Session::open(at.access(None), None, &Terminal::default())?.output(&unit, &name)?;
+    let value = Session::open(at.access(None), None, &Terminal)?.output(&unit, &name)?;
     match value.as_str().filter(|_| at.output == Format::Table) {
         Some(text) => terminal::print(format!("{text}\n"))?,
         None => terminal::print_json(&value)?,
@@ -253,9 +253,8 @@ fn perform(
     template: Option<&Name>,
     operation: impl FnOnce(&Session<'_>) -> Outcome<Report>,
 ) -> Status {
-    let console = Terminal::default();
     let report =
-        Session::open(access, template, &console).and_then(|session| operation(&session)).unwrap_or_else(Report::from);
+        Session::open(access, template, &Terminal).and_then(|session| operation(&session)).unwrap_or_else(Report::from);
     report::show(&report, &at.environment, at.output)?;
     Ok(report.exit_status().into())
 }

@@ -2,6 +2,7 @@
 
 mod foreground;
 mod guard;
+pub mod keyboard;
 mod mask;
 mod supervisor;
 

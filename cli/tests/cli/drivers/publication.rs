@@ -264,6 +264,17 @@ fn enter_in_a_terminal_confirms() {
 }
 
 #[test]
+#[ignore = "needs script"]
+fn neither_an_earlier_enter_nor_another_answer_confirms_and_a_background_job_does_not_ask() {
+    let dev = Dev::published(json!({"timeout": "2s"}));
+    let teardown = "nyl teardown -e dev --all";
+    let terminal = Terminal::run(&dev, &format!("echo ready; read -r _; {teardown}")).answer("ready", "\n\n\n");
+    terminal.answer("press Enter", "no\nnyl state delete\n").finish().exits(2);
+    Terminal::run(&dev, &format!("set -m; {teardown} & wait $!")).finish().exits(2).never_says("press Enter");
+    assert_eq!(dev.resources(), "db");
+}
+
+#[test]
 fn a_first_phase_that_was_pushed_but_not_recorded_still_leads_to_a_wait() {
     let mut dev = Dev::published(json!({}));
     dev.wrap_git("real; case \"$*\" in *deploy.git*) kill -s KILL $PPID;; esac");
