@@ -158,6 +158,12 @@ impl Sources {
             Some(url) => self.mirror()?.fetch_revision(&url, revision, Depth::Tip)?.zip(Some(self.mirror()?.clone())),
             None => None,
         };
+        if let (None, Some((clone, commit)), Some(url)) = (&fetched, &local, self.origin())
+            && clone.lacks_files(*commit)
+            && self.mirror()?.fetch_commit(&url, *commit, Depth::Tip)?
+        {
+            return Ok((self.mirror()?.clone(), *commit));
+        }
         fetched.map(|(commit, mirror)| (mirror, commit)).or(local).ok_or_else(|| {
             Diagnostic::error(
                 codes::SOURCE_UNAVAILABLE,
@@ -205,7 +211,8 @@ impl Sources {
         let message = format!("its source commit {} cannot be fetched; name a stand-in with --source", source.commit);
         let mut problem = Diagnostic::error(codes::SOURCE_UNAVAILABLE, message);
         let Ok(commit) = source.commit.parse() else { return Err(problem) };
-        if let Some(clone) = self.clone.as_ref().filter(|clone| clone.has_commit(commit)) {
+        if let Some(clone) = self.clone.as_ref().filter(|clone| clone.has_commit(commit) && !clone.lacks_files(commit))
+        {
             return Ok((clone.clone(), commit));
         }
         let mut urls: Vec<_> = self.origin().into_iter().chain(source.repository.clone()).collect();

@@ -56,6 +56,14 @@ impl Repository {
         self.gix().find_commit(id).is_ok()
     }
 
+    /// A partial clone has the commits, but only the files that it has checked out.
+    pub fn lacks_files(&self, commit: Oid) -> bool {
+        let repository = self.gix();
+        let is_partial = repository.config_snapshot().boolean("remote.origin.promisor") == Some(true);
+        let is_here = |file: &TreeEntry| file.mode == Mode::Submodule || repository.has_object(file.id);
+        is_partial && !self.files(commit, "").is_ok_and(|files| files.iter().all(is_here))
+    }
+
     /// The refs whose full name starts with `prefix`, with tags peeled.
     pub fn refs(&self, prefix: &str) -> Result<Refs> {
         let read = || -> std::result::Result<Refs, Box<dyn std::error::Error + Send + Sync>> {

@@ -102,7 +102,7 @@ fn find(renderer: &Renderer, revision: &str, url: Option<&str>) -> Result<(Repos
         let (mirror, commit) = (branches.mirror(url)?, local.as_ref().map(|(_, commit)| commit.to_string()));
         let wanted = match &commit {
             Some(commit) if is_the_clones || commit.starts_with(revision) => {
-                if !local.as_ref().is_some_and(|(own, commit)| lacks_files(own, *commit)) {
+                if !local.as_ref().is_some_and(|(own, commit)| own.lacks_files(*commit)) {
                     return Ok(None);
                 }
                 commit
@@ -117,12 +117,4 @@ fn find(renderer: &Renderer, revision: &str, url: Option<&str>) -> Result<(Repos
         Diagnostic::error(codes::BASELINE, format!("`{revision}` is no branch, tag or commit of {place}"))
             .fix("correct --source-ref; a shallow clone needs more history for an expression such as `HEAD~1`")
     })
-}
-
-/// A partial clone has the commits, but only the files that it has checked out.
-fn lacks_files(clone: &Repository, commit: Oid) -> bool {
-    let repository = clone.gix();
-    let is_partial = repository.config_snapshot().boolean("remote.origin.promisor") == Some(true);
-    let is_here = |file: &git::TreeEntry| file.mode == git::Mode::Submodule || repository.has_object(file.id);
-    is_partial && !clone.files(commit, "").is_ok_and(|files| files.iter().all(is_here))
 }

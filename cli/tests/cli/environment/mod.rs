@@ -99,6 +99,13 @@ impl Dev {
         fs::set_permissions(self.path(path), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
+    /// Goes on in a clone of the project that is made with these flags.
+    fn move_to_clone(&mut self, flags: &[&str]) {
+        self.git(&["config", "uploadpack.allowFilter", "true"]);
+        self.git(&[&["clone", "-q", &format!("file://{}", self.project.display()), "../clone"], flags].concat());
+        self.sandbox.project = self.root().join("clone");
+    }
+
     /// Puts a script in front of `git`, in which `real` runs the program with the same arguments.
     pub fn wrap_git(&mut self, on_push: &str) {
         let path = std::env::var("PATH").unwrap();

@@ -185,3 +185,11 @@ fn with_an_origin_its_branches_decide_on_protection_and_on_the_declared_revision
     dev.expect("reconcile", 0, "a:executed");
     assert_eq!(dev.read("../world/resources/a"), "v2\n");
 }
+
+#[test]
+fn a_sparse_partial_clone_runs_every_file_of_the_commit() {
+    let mut dev = Dev::initialised(stack());
+    dev.move_to_clone(&["--filter=blob:none", "--sparse"]);
+    assert!(!dev.path("units").exists());
+    dev.expect("reconcile", 0, "app:executed cache:executed db:executed");
+}

@@ -300,13 +300,14 @@ fn the_json_report_has_the_run_the_commits_and_the_units_in_order() {
 }
 
 #[test]
-fn it_works_from_a_fresh_shallow_clone_after_the_units_and_their_script_were_deleted() {
-    let mut dev = Dev::deployed(stack());
-    dev.remove("units").remove("unit.sh").commit("Delete everything");
-    dev.git(&["clone", "-q", "--depth=1", &format!("file://{}", dev.project.display()), "../fresh"]);
-    dev.sandbox.project = dev.root().join("fresh");
-    dev.expect("teardown --all", 0, "app:removed cache:removed db:removed");
-    assert_eq!(dev.log(), "teardown app, teardown cache, teardown db");
+fn it_works_from_a_fresh_clone_of_any_kind_after_the_units_and_their_script_were_deleted() {
+    for kind in ["--depth=1", "--filter=blob:none", "--filter=tree:0"] {
+        let mut dev = Dev::deployed(stack());
+        dev.remove("units").remove("unit.sh").commit("Delete everything");
+        dev.move_to_clone(&[kind]);
+        dev.expect("teardown --all", 0, "app:removed cache:removed db:removed");
+        assert_eq!(dev.log(), "teardown app, teardown cache, teardown db");
+    }
 }
 
 #[test]
