@@ -35,6 +35,25 @@ fn a_backend_is_moved_at_a_terminal_and_the_next_execution_needs_its_digest() {
 
 #[test]
 #[ignore = "needs tofu"]
+fn a_teardown_that_its_recorded_module_refuses_is_finished_by_hand_with_a_piped_answer() {
+    let dev = Dev::with_module();
+    dev.edit("infra/db/main.tf", "  input ", "  lifecycle { prevent_destroy = true }\n  input ");
+    dev.native("database", "OpenTofu", json!({})).apply(0, "database:executed");
+    dev.edit("infra/db/main.tf", "prevent_destroy = true", "").commit("Allow it");
+    dev.expect("teardown --all", 3, "database:failed");
+
+    dev.run("hold --unit database --reason stuck").succeeds();
+    dev.exec("--worktree -- destroy").exits(1);
+    assert_eq!(dev.resources(), "database");
+    let yes = fs::File::open(dev.write("../answer", "yes\n").path("../answer")).unwrap();
+    Run::of(dev.exec_command("--worktree --writable ../world/resources -- destroy").stdin(yes)).succeeds();
+    dev.run("resume --unit database").succeeds();
+    dev.expect("teardown --all", 0, "database:removed");
+    assert_eq!(dev.resources(), "");
+}
+
+#[test]
+#[ignore = "needs tofu"]
 fn stdout_is_the_tools_to_the_byte_and_the_record_holds_none_of_it() {
     let mut dev = Dev::with_module();
     dev.sandbox.env.insert("API_TOKEN".into(), "planted-token".into());

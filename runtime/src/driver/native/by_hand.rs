@@ -34,8 +34,7 @@ impl Exec for Native {
             }
         }
         let mut command = module.command()?;
-        // A question that nobody can answer would keep the lease until the timeout.
-        command.args(arguments).envs((!cx.shared.console.is_interactive()).then_some(("TF_INPUT", "0")));
+        command.args(arguments);
         let afterwards = Box::new(move || {
             drop(turn);
             module.rescue_state()
