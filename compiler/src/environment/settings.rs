@@ -12,6 +12,8 @@ use super::{Name, Period};
 use crate::document::steps;
 
 const DEFAULT_TIMEOUT: Period = Period::seconds(30 * 60);
+/// The state's reader gives up at 128 levels, and its documents add some of their own.
+const DEEPEST: usize = 100;
 
 /// Defaults are left out when this is written, so that a field added later changes no execution key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +35,18 @@ pub struct Settings {
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Refuses a value that could be written to the state, but not read back.
+pub(super) fn require_storable(what: impl fmt::Display, value: &Value) -> Result<(), String> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    if depth(value) > DEEPEST { Err(format!("{what} is nested past the limit of {DEEPEST} levels")) } else { Ok(()) }
 }
 
 impl Settings {
@@ -73,6 +87,7 @@ impl Settings {
                 return Err(format!("the output `{name}` is not of the declared type {}", output.r#type));
             }
             if !output.sensitive {
+                require_storable(format_args!("the output `{name}`"), &value)?;
                 recorded.insert(name.clone(), value);
             }
         }

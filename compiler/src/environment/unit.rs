@@ -7,6 +7,7 @@ use nyl_yaml::{Map, Step, Value};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::settings::require_storable;
 use super::state::State;
 use super::{Name, Reference, Settings};
 use crate::control::Envelope;
@@ -87,6 +88,8 @@ impl Unit {
                 |message| Diagnostic::error(codes::UNIT_REFERENCE, message).at(self.span_in_spec(&reference.path));
             reference.resolve(&mut spec, state.receipt(&reference.unit)).map_err(locate)?;
         }
+        let too_deep = |message| Diagnostic::error(codes::FIELD_INVALID, message).at(self.span("spec"));
+        require_storable("its spec", &spec).map_err(too_deep)?;
         Ok(spec)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nyl_cache::Sha256;
 use nyl_compiler::environment::Unit;
@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::inputs::without_bom;
 use super::{Checkout, Context, Done, Driver, Failure, Origin, Prepared, recorded};
+use crate::git::Oid;
 
 const MOST_OUTPUTS: u64 = 1 << 20;
 
@@ -83,12 +84,13 @@ impl Driver for Command {
         let job = &cx.job;
         let spec: Spec = recorded(&job.deployment.spec)?;
         let mut inputs = json!({"values": spec.values.unwrap_or_default()});
+        let teardown = spec.teardown.unwrap_or_default();
         let arguments = match job.operation {
-            Operation::Apply => spec.command,
+            Operation::Apply => &spec.command,
             Operation::Teardown => {
                 inputs["outputs"] =
                     job.receipt.as_ref().map(|receipt| receipt.outputs.clone()).unwrap_or_default().into();
-                spec.teardown.unwrap_or_default()
+                &teardown
             }
         };
         let damaged = || Diagnostic::error(codes::STATE_INVALID, "its record is damaged: it names no program");
@@ -99,13 +101,12 @@ impl Driver for Command {
             checkout.complete(cx, &source, source.matching(glob)?)?;
         }
         let folder = checkout.folder(&source.path(&spec.working_dir.unwrap_or_default())?)?;
-        let program = which::which_in(name, cx.path(), &folder).map_err(|_| {
-            let commit = source.commit.to_hex_with_len(12);
-            let place = if name.contains('/') { format!("in commit {commit}") } else { "on PATH".into() };
-            Diagnostic::error(codes::UNIT_FAILED, format!("there is no executable `{name}` {place}")).fix(
-                "commit a script with `git add --chmod=+x`, or install the program; arguments are separate list items",
-            )
-        })?;
+        let find = |name: &str| find_program(cx, name, &folder, source.commit);
+        let program = find(name)?;
+        // Its teardown will have only this commit's files, so afterwards no edit could put this right.
+        if let Some(remover) = teardown.first().filter(|name| name.contains('/') && !name.starts_with('/')) {
+            find(remover).map_err(|problem| problem.note("its teardown needs that program"))?;
+        }
         let [inputs_file, outputs] =
             ["inputs.json", "outputs.json"].map(|file| cx.private().map(|folder| folder.join(file)));
         let (inputs_file, outputs) = (inputs_file?, outputs?);
@@ -135,6 +136,31 @@ impl Prepared for Ready<'_, '_> {
             }
         }
     }
+}
+
+/// Finds now what would otherwise fail after the announcement, in the system's words and in need of `nyl recover`.
+fn find_program(cx: &Context<'_>, name: &str, folder: &Path, commit: Oid) -> Result<PathBuf, Diagnostic> {
+    let program = which::which_in(name, cx.path(), folder).map_err(|_| {
+        let place = match name.find('/') {
+            None => "on PATH".into(),
+            Some(0) => "on this machine".into(),
+            Some(_) => format!("in commit {}", commit.to_hex_with_len(12)),
+        };
+        Diagnostic::error(codes::UNIT_FAILED, format!("there is no executable `{name}` {place}"))
+            .fix("commit a script with `git add --chmod=+x`, or install the program; arguments are separate list items")
+    })?;
+    // A program need not be readable.
+    let mut start = vec![];
+    _ = std::fs::File::open(&program).and_then(|file| file.take(256).read_to_end(&mut start));
+    let first_line = start.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let flaw = match without_bom(first_line) {
+        line if !line.starts_with(b"#!") => return Ok(program),
+        line if line.len() < first_line.len() => "starts with a byte-order mark",
+        line if line.ends_with(b"\r") => "has CRLF line endings",
+        _ => return Ok(program),
+    };
+    Err(Diagnostic::error(codes::UNIT_FAILED, format!("the script `{name}` {flaw}, so the system cannot start it"))
+        .fix("save it with LF line endings and without a byte-order mark"))
 }
 
 /// No error quotes the file, which may hold a sensitive value.

@@ -1,6 +1,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -29,6 +30,8 @@ impl Supervisor {
         let (stop, (deadline, mut deadlines)) = (watch::Sender::new(None), watch::channel(None::<Instant>));
         let entered = runtime.enter();
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        // Ctrl-Z would suspend the renewals, and leave the tools running past the lease. A handler stays once it is set.
+        drop(signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?);
         drop(entered);
         let sender = stop.clone();
         runtime.spawn(async move {

@@ -37,7 +37,7 @@ fn each_tool_gets_a_clean_private_checkout_and_a_fresh_home() {
     let spoil = "test \"$(cat same-size link)\" = oldold && test -x ../unit.sh && test -z \"$(ls -A ~)\" && \
         test \"$(ls | tr '\\n' ' ')\" = 'folder link same-size ' && test -f folder/file && \
         printf new > same-size && chmod -x ../unit.sh && rm -r folder link && ln -s / folder && mkdir junk && touch junk/x ~/x";
-    let unit = with(shell(spoil), json!({"workingDir": "work"}));
+    let unit = with(shell(spoil), json!({"workingDir": "work", "teardown": null}));
     let dev = Dev::declared(json!({}));
     dev.write("work/same-size", "old").write("work/folder/file", "");
     std::os::unix::fs::symlink("same-size", dev.path("work/link")).unwrap();
@@ -78,6 +78,51 @@ fn a_program_or_folder_that_is_not_there_fails_without_leaving_state() {
     assert_eq!(dev.files_on("desired"), "environment.yaml");
 }
 
+#[test]
+fn a_script_that_could_not_be_started_is_named_before_anything_is_created() {
+    for (text, cause) in [
+        (Some("#!/bin/sh\r\ntrue\r\n"), "has CRLF line endings"),
+        (Some("\u{feff}#!/bin/sh\ntrue\n"), "starts with a byte-order mark"),
+        (None, "no executable `./step.sh`"),
+    ] {
+        let dev = Dev::initialised(json!({}));
+        text.iter().for_each(|text| dev.script("step.sh", text));
+        dev.declare(json!({"a": {"command": ["./step.sh"], "outputs": null}, "b": {"teardown": ["./step.sh"]}}));
+        let report = dev.expect("reconcile", 3, "a:failed b:failed");
+        assert!(["a", "b"].iter().all(|unit| report["units"][unit]["detail"].as_str().unwrap().contains(cause)));
+        assert_eq!(dev.resources(), "");
+        dev.script("step.sh", "#!/bin/sh\n");
+        dev.commit("Repair the script");
+        dev.expect("reconcile", 0, "a:executed b:executed");
+    }
+}
+
+#[test]
+fn an_output_comes_back_from_the_state_as_it_was_or_is_refused() {
+    let nested = |levels| (0..levels).fold(json!(1), |inner, _| json!([inner]));
+    let awkward = json!([
+        "0644", "on", "1e3", "0x1F", "null", "~", "", " a ", "a\r\nb\n\n", " \n", "\u{0}\u{85}\u{2028}\u{feff}", "!tag", "- a",
+        1.0, 1e300, u64::MAX, i64::MIN, null, {"<<": {"a": 1}, "1": {}, "true": [], "": 1, "!x": 1}, nested(90),
+    ]);
+    let gives = |file| json!({"command": ["sh", "-c", format!("cp {file} $NYL_OUTPUTS")], "outputs": {"id": {"type": "array"}}});
+    let dev = Dev::initialised(json!({}));
+    dev.write("awkward.json", json!({"id": awkward}).to_string())
+        .write("deep.json", json!({"id": nested(126)}).to_string());
+    dev.declare(json!({
+        "awkward": gives("awkward.json"), "reader": {"uses": ["awkward"]},
+        "deep": gives("deep.json"), "deep-spec": {"values": {"a": nested(126)}},
+    }));
+    let failed = "deep:failed deep-spec:failed";
+    dev.expect("reconcile", 3, &format!("awkward:executed {failed} reader:executed"));
+    let report = dev.expect("reconcile", 3, &format!("awkward:current {failed} reader:current"));
+    assert!(
+        ["deep", "deep-spec"]
+            .iter()
+            .all(|unit| report["units"][unit]["detail"].as_str().unwrap().contains("100 levels"))
+    );
+    assert_eq!(dev.run("get output awkward/id -o json").succeeds().json(), awkward);
+}
+
 /// `stubborn` counts interrupts and outlasts them, with a child that ignores them.
 fn stubborn(more: Value) -> (Dev, PathBuf) {
     let dev = Dev::declared(json!({}));
@@ -114,6 +159,21 @@ fn a_cancelled_run_interrupts_once_records_what_finished_and_frees_the_lease() {
         assert_eq!(dev.log(), "apply first, interrupt");
         assert_eq!(dev.expect("status", 0, "first:active stubborn:uncertain").get("lease"), None);
     }
+}
+
+#[test]
+fn a_run_cannot_be_suspended_while_its_tools_go_on() {
+    let dev = Dev::initialised(json!({"a": {}}));
+    dev.switch("block-apply-a", true);
+    // The kernel suspends no process whose group has no parent outside it.
+    let mut command = dev.nyl_with("reconcile", &[]);
+    let run = std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let run = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the tool", || dev.world("saw-apply-a").exists());
+    signal(&run, "TSTP");
+    dev.switch("block-apply-a", false);
+    eventually("the transition", || dev.files_on("observed") == "units/a.yaml");
+    finish(run).succeeds();
 }
 
 #[test]
