@@ -4,6 +4,7 @@
 
 mod chance;
 mod expressions;
+mod fuzz;
 mod generated;
 mod probe;
 mod robustness;

@@ -2,8 +2,7 @@
 
 use nyl_helm::ErrorKind;
 
-use crate::generated::{pick, seeded};
-use crate::probe::{built_in, files, render};
+use crate::probe::{files, render};
 use crate::structure::{chart, pack};
 
 #[test]
@@ -63,22 +62,4 @@ fn an_archive_that_unpacks_too_far_is_refused() {
     std::io::Write::write_all(&mut packed, &open[..open.len() - 1024]).unwrap();
     let error = render(&files([("charts/a.tgz", packed.finish().unwrap().repeat(101))])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit);
-}
-
-#[test]
-fn damaged_templates_do_not_panic() {
-    const PIECES: &str = "{{¦}}¦{{-¦ -}}¦(¦)¦|¦$¦.¦\"¦`¦'¦\\¦/*¦*/¦:=¦,¦ ¦end¦else¦range¦nil¦-1¦0¦é¦%¦[¦{¦list¦dict";
-    let rng = &mut seeded();
-    let is_slow =
-        |template: &str| ["gen", "crypt", "passwd", "Password", "100"].iter().any(|word| template.contains(word));
-    let corpus =
-        Vec::from_iter(crate::expressions::recorded().into_iter().map(|(text, _)| text).filter(|text| !is_slow(text)));
-    for _ in 0..4000 {
-        let mut text = Vec::from_iter(rng.choice(&corpus).unwrap().chars());
-        for _ in 0..rng.usize(1..4) {
-            let at = rng.usize(..=text.len());
-            text.splice(at..text.len().min(at + rng.usize(..4)), pick(rng, PIECES).chars());
-        }
-        built_in(&String::from_iter(text));
-    }
 }

@@ -41,6 +41,9 @@ pub(crate) fn read(text: &str) -> Read<(Value, Vec<String>)> {
     match reader.peek(0) {
         END => Ok((value, reader.repeated_keys)),
         b'%' | b'\t' => reader.refuse("this character cannot start a value"),
+        b':' if reader.at_mark(b':') && !reader.may_open => {
+            reader.refuse("mapping values are not allowed in this context")
+        }
         _ => Err(Stop::Declined),
     }
 }
