@@ -19,7 +19,7 @@ use crate::release::{self, Entry};
 use crate::rendered::{RenderedFile, RenderedTree};
 use crate::tree::{self, Placed, Reach, Scopes};
 use crate::world::Event;
-use crate::{Diagnostic, Diagnostics, World, settings, source_locks, template};
+use crate::{Diagnostic, Diagnostics, World, document, settings, source_locks, template};
 
 /// A shorter secret would match too much else to be worth hiding.
 const SHORTEST_SECRET: usize = 4;
@@ -57,6 +57,13 @@ impl Compiler {
     /// Everything outside that has been looked at.
     pub fn watched(&self) -> Vec<Watched> {
         query::watched(self.db())
+    }
+
+    /// Reads the project's files on all cores, for the questions that follow.
+    pub fn discover(&self) {
+        let files = control::project_files(self.db()).unwrap_or_default();
+        (files.par_iter().with_min_len(16))
+            .for_each_with(self.db.clone(), |db, found| _ = document::declarations(db, found.file.clone(), ()));
     }
 
     /// Every resource that could be found, sound or not.

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
-use nyl_compiler::{Compiler, Diagnostic, Diagnostics, Options, Outcome, RenderedTree, codes};
+use nyl_compiler::tree::SourceState;
+use nyl_compiler::{Compiled, Compiler, Diagnostic, Diagnostics, Options, Outcome, RenderedTree, codes};
 
 use crate::cache::{Cache, CacheMode, cache_root, local_folder};
 use crate::git::{Oid, Repository};
-use crate::output::{self, Permission, Written};
+use crate::output::{self, Permission};
 use crate::project::{Project, without_links};
 use crate::publication::{Branches, Freshness};
 use crate::sources::{Purpose, Sources};
@@ -100,6 +101,7 @@ impl Renderer {
     }
 
     pub fn target_names(&self, targets: &Targets) -> Outcome<Vec<String>> {
+        self.compiler.discover();
         let all: Vec<_> = self.compiler.targets()?.iter().map(|target| target.control.name.to_string()).collect();
         let refuse = |message: &str, fix: String| Err(Diagnostic::error(codes::USAGE, message).fix(fix).into());
         match (targets, &all[..]) {
@@ -155,25 +157,27 @@ impl Renderer {
         Ok(folders)
     }
 
-    /// Renders these targets into a folder.
-    pub fn write_trees(
+    /// Runs `work`, and hands it the means to wait for the state of the source. That is read meanwhile, since Git's status
+    /// costs about as much as an unchanged render and needs nothing from it.
+    pub(crate) fn beside_status<T>(
         &self,
-        names: &[String],
-        folder: &Path,
-        permission: Permission,
-    ) -> Outcome<(Vec<(RenderedTree, Written)>, Diagnostics)> {
-        let (project, written) = (self.project(), self.written_folders(Some(folder))?);
+        output: Option<&Path>,
+        work: impl FnOnce(Box<dyn FnOnce() -> Result<SourceState, Diagnostic> + '_>) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let (project, written) = (self.project(), self.written_folders(output)?);
         std::thread::scope(|scope| {
-            // Git's status costs about as much as an unchanged render, and needs nothing from it.
             let source = scope.spawn(|| project.source_state(&written));
-            let (trees, mut warnings) = self.compiler.trees(names)?;
-            let source = || source.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            work(Box::new(|| source.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        })
+    }
+
+    /// Renders these targets into a folder.
+    pub fn write_trees(&self, targets: &Targets, folder: &Path, permission: Permission) -> Compiled<Vec<RenderedTree>> {
+        self.beside_status(Some(folder), |source| {
+            let (trees, warnings) = self.compiler.trees(&self.target_names(targets)?)?;
             match output::write(folder, &trees, source, permission, &self.world.cache.outputs) {
-                Ok((written, more)) => Ok((trees.into_iter().zip(written).collect(), [warnings, more].concat())),
-                Err(problems) => {
-                    warnings.extend(problems);
-                    Err(warnings)
-                }
+                Ok(more) => Ok((trees, [warnings, more].concat())),
+                Err(problems) => Err([warnings, problems].concat()),
             }
         })
     }

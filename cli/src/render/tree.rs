@@ -60,13 +60,9 @@ pub fn run(arguments: &Arguments) -> Status {
         return super::watch::run(watch, &arguments.validating);
     }
     let mut renderer = super::open(project, setup)?;
-    let names = renderer.target_names(&targets)?;
     let (trees, warnings) = renderer.attempt(|renderer| match output {
-        None => renderer.compiler.trees(&names),
-        Some(folder) => {
-            let (written, warnings) = renderer.write_trees(&names, folder, permission)?;
-            Ok((written.into_iter().map(|(tree, _)| tree).collect(), warnings))
-        }
+        None => renderer.compiler.trees(&renderer.target_names(&targets)?),
+        Some(folder) => renderer.write_trees(&targets, folder, permission),
     })?;
 
     terminal::show(&warnings);

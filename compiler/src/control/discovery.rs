@@ -76,11 +76,17 @@ pub(crate) fn refuse(declaration: &Declaration) -> Diagnostics {
     (declaration.unreadable.clone().or(literal).or_else(|| declaration.syntax_problem())).unwrap_or_else(unknown).into()
 }
 
+/// The files that may declare a resource.
+pub(crate) fn project_files(db: &dyn Db) -> Result<&[Selected], &Diagnostic> {
+    let found = select(db, Arc::new(Selection { folder: Place::default(), rule: Rule::Project }), ());
+    found.as_ref().map(|found| found.as_deref().unwrap_or_default())
+}
+
 #[salsa::tracked]
 pub(crate) fn inventory(db: &dyn Db) -> Inventory {
     let mut inventory = Inventory::default();
-    let found = match select(db, Arc::new(Selection { folder: Place::default(), rule: Rule::Project }), ()) {
-        Ok(found) => found.as_deref().unwrap_or_default(),
+    let found = match project_files(db) {
+        Ok(found) => found,
         Err(problem) => return Inventory { problems: problem.clone().into(), ..inventory },
     };
     let bytes = |selected: &Selected| files::bytes(db, &selected.file).ok().flatten();

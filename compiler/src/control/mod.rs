@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use check::{check_unused, checked_targets};
 pub use discovery::Inventory;
-pub(crate) use discovery::{inventory, refuse};
+pub(crate) use discovery::{inventory, project_files, refuse};
 pub use group::*;
 pub(crate) use kind::misspelt;
 pub use kind::{COMPONENTS, GITOPS, KUBERNETES, KUBERNETES_GITOPS, Kind, Role, UNITS};

@@ -38,7 +38,10 @@ impl Repository {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let shared = gix::ThreadSafeRepository::open(path).map_err(failed(format!("open {}", path.display())))?;
+        // Git too verifies the index's checksum only in `fsck`.
+        let options = gix::open::Options::default().config_overrides(["index.skipHash=true"]);
+        let shared =
+            gix::ThreadSafeRepository::open_opts(path, options).map_err(failed(format!("open {}", path.display())))?;
         Ok(Self { shared, settings: vec![] })
     }
 

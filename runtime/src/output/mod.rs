@@ -13,7 +13,7 @@ use nyl_cache::FileMemo;
 use nyl_compiler::place::is_within;
 use nyl_compiler::query::gather;
 use nyl_compiler::tree::{Index, SourceState};
-use nyl_compiler::{Compiled, Diagnostic, RenderedTree, codes};
+use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
 
 use crate::project::io_problem;
 
@@ -29,21 +29,14 @@ pub struct Permission {
     pub allow_empty: bool,
 }
 
-/// The paths that changed below one target's prefix.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Written {
-    pub written: Vec<String>,
-    pub removed: Vec<String>,
-}
-
-/// `source` is asked only once the folder has been looked at, so that the two can overlap.
+/// Returns its warnings. `source` is asked only once the folder has been looked at, so that the two can overlap.
 pub fn write(
     folder: &Path,
     trees: &[RenderedTree],
     source: impl FnOnce() -> Result<SourceState, Diagnostic>,
     permission: Permission,
     memo: &FileMemo,
-) -> Compiled<Vec<Written>> {
+) -> Outcome<Diagnostics> {
     require_apart(trees)?;
     let failed = || io_problem("write to", folder.display());
     let turn = fs::create_dir_all(folder).and_then(|()| fs::File::open(folder)).map_err(failed())?;
@@ -66,12 +59,7 @@ pub fn write(
         }
     }
     staged.into_iter().try_for_each(apply::Staged::commit).map_err(failed())?;
-
-    let written = plans.iter().map(|plan| Written {
-        written: plan.writes.iter().map(|(path, _)| (*path).into()).collect(),
-        removed: plan.removals.iter().filter(|(_, was_there)| *was_there).map(|(path, _)| path.clone()).collect(),
-    });
-    Ok((written.collect(), plans.iter().flat_map(|plan| plan.warnings.clone()).collect()))
+    Ok(plans.iter().flat_map(|plan| plan.warnings.clone()).collect())
 }
 
 /// Targets on different branches may have the same prefix, and then cannot share a folder.

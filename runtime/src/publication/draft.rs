@@ -11,7 +11,6 @@ use rayon::prelude::*;
 use super::prefix::is_file;
 use super::{Head, Prefix};
 use crate::git::{Edit, Mode, Oid, TreeEntry};
-use crate::output::Written;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Permission {
@@ -21,6 +20,13 @@ pub struct Permission {
     pub allow_empty: bool,
     /// Take over a tree of Nyl 0.5.9 although its objects change.
     pub accept_changes: bool,
+}
+
+/// The paths that changed below one target's prefix.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written {
+    pub written: Vec<String>,
+    pub removed: Vec<String>,
 }
 
 pub struct Draft {

@@ -14,7 +14,7 @@ mod tests;
 mod unseen;
 
 pub use branches::{Branch, Branches, Freshness, Head};
-pub use draft::{Draft, Permission};
+pub use draft::{Draft, Permission, Written};
 pub use message::Description;
 pub use prefix::Prefix;
 pub use push::{Publication, State};

@@ -7,9 +7,8 @@ use nyl_compiler::control::Published;
 use nyl_compiler::tree::IndexOwner;
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, codes};
 
-use super::{Branch, Branches, Description, Draft, Freshness, Head, Permission};
+use super::{Branch, Branches, Description, Draft, Freshness, Head, Permission, Written};
 use crate::git::{Identity, Oid, RefUpdate, Repository};
-use crate::output::Written;
 
 /// Each lost race is somebody else's success, so this many publishers can start at once.
 const ATTEMPTS: u64 = 64;

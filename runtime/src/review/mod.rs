@@ -79,17 +79,13 @@ impl Review {
 
 impl Renderer {
     pub fn review(&self, target: &str, request: &Request) -> Compiled<Review> {
-        let (project, written) = (self.project(), self.written_folders(None)?);
         let (declared, branches) = (self.compiler.target(target)?, &self.world.branches);
-        let (source, rendered) = std::thread::scope(|scope| {
-            // Neither needs anything from the render. What the fetch finds is kept, and so is its error.
+        let ((mut trees, mut warnings), source) = std::thread::scope(|scope| {
+            // It needs nothing from the render. What the fetch finds is kept, and so is its error.
             let (published, against) = (&declared.published, &request.against);
             scope.spawn(move || (*against == Against::Published).then(|| baseline::prefix(branches, published)));
-            let source = scope.spawn(|| project.source_state(&written));
-            let rendered = self.compiler.trees(&[target.into()]);
-            (source.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), rendered)
-        });
-        let (mut trees, mut warnings) = rendered?;
+            self.beside_status(None, |source| Ok((self.compiler.trees(&[target.into()])?, source())))
+        })?;
         let rendered = trees.remove(0);
         let (baseline, before) = baseline::read(self, &rendered.tree, &request.against, &mut warnings)?;
         let sides = [before, Side::rendered(rendered.clone())?];

@@ -194,7 +194,7 @@ impl Session {
         match &self.watch.output {
             Some(folder) if cause.is_save || has_failed || !self.good.as_ref().is_some_and(is_written) => {
                 let memo = &renderer.world.cache.outputs;
-                Ok(output::write(folder, trees, || Ok(source.clone()), self.watch.permission, memo)?.1)
+                output::write(folder, trees, || Ok(source.clone()), self.watch.permission, memo)
             }
             _ => Ok(Vec::new()),
         }
@@ -211,12 +211,10 @@ impl Session {
 }
 
 fn render(renderer: &Renderer, watch: &Watch) -> Compiled<Rendered> {
-    let names = renderer.target_names(&watch.targets)?;
-    let (project, written) = (renderer.project(), renderer.written_folders(watch.output.as_deref())?);
-    std::thread::scope(|scope| {
-        let source = watch.output.as_ref().map(|_| scope.spawn(|| project.source_state(&written)));
-        let (trees, warnings) = renderer.compiler.trees(&names)?;
-        let source = source.map(|source| source.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(((trees, source.transpose()?.unwrap_or_default()), [renderer.warnings.clone(), warnings].concat()))
-    })
+    let trees = || renderer.compiler.trees(&renderer.target_names(&watch.targets)?);
+    let ((trees, warnings), source) = match watch.output.as_deref() {
+        None => (trees()?, SourceState::default()),
+        output => renderer.beside_status(output, |source| Ok((trees()?, source()?)))?,
+    };
+    Ok(((trees, source), [renderer.warnings.clone(), warnings].concat()))
 }
