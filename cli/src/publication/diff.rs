@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use nyl_compiler::{Diagnostic, Outcome, codes, validation};
-use nyl_runtime::project::io_problem;
 use nyl_runtime::review::{self, Against, Selection};
 use nyl_runtime::{Project, Renderer, Targets};
 
@@ -130,7 +129,7 @@ pub fn run(arguments: &Arguments) -> Status {
     if arguments.output == Path::new(STDOUT) {
         print_diff(&diff)?
     } else {
-        write(&arguments.output, &diff)?
+        terminal::write_to(&arguments.output, &diff)?
     }
     export(arguments, &report)?;
     if !arguments.no_stats_stderr && arguments.stats_output.iter().all(|(_, path)| path != Path::new(STDOUT)) {
@@ -159,15 +158,10 @@ fn compare(arguments: &Arguments, report: &mut Report) -> Outcome<(Renderer, Opt
 }
 
 fn export(arguments: &Arguments, report: &Report) -> Result<(), Diagnostic> {
-    arguments.stats_output.iter().try_for_each(|(format, path)| write(path, &report.to(*format, &arguments.extras)))
-}
-
-fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
-    if path == Path::new(STDOUT) {
-        return terminal::print(text);
-    }
-    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
-    written.map_err(io_problem("write", path.display()))
+    arguments
+        .stats_output
+        .iter()
+        .try_for_each(|(format, path)| terminal::write_to(path, &report.to(*format, &arguments.extras)))
 }
 
 fn print_diff(diff: &str) -> Result<(), Diagnostic> {

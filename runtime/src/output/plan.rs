@@ -18,11 +18,13 @@ use crate::project::io_problem;
 
 /// Enough that opening a chunk's folders is a small part of looking at it.
 pub(super) const CHUNK: usize = 128;
+const JOURNAL_VERSION: u64 = 1;
 
 /// What an unfinished write was changing. Each of these paths is the tree's, and may be missing or have any of these
 /// digests.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Journal {
+    version: u64,
     pub(super) files: BTreeMap<String, Vec<Sha256>>,
 }
 
@@ -84,7 +86,8 @@ impl Site<'_> {
 
     fn journal(&self) -> Result<Option<Journal>, Diagnostic> {
         let parse = |bytes: Vec<u8>| {
-            let journal = serde_json::from_slice::<Journal>(&bytes).ok();
+            let journal =
+                serde_json::from_slice::<Journal>(&bytes).ok().filter(|journal| journal.version == JOURNAL_VERSION);
             journal.filter(|journal| journal.files.keys().all(|path| Index::may_own(path))).ok_or_else(|| {
                 Diagnostic::error(codes::INDEX, format!("{} cannot be read", self.name(JOURNAL)))
                     .fix("delete it, and pass --force")
@@ -144,7 +147,7 @@ pub(super) fn plan<'t>(
     let journal = site.journal()?;
     let staging = site.look(&[STAGING], memo)?;
     let unfinished = journal.is_some() || staging != [Found::Nothing];
-    let journal = journal.unwrap_or_default();
+    let journal = journal.unwrap_or(Journal { version: JOURNAL_VERSION, files: BTreeMap::new() });
 
     let mut claims: BTreeMap<&str, Claim<'_>> = (tree.files.iter().enumerate())
         .map(|(at, file)| (&*file.path, Claim { wanted: Some(at), ..Claim::default() }))

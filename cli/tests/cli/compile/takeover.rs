@@ -1,6 +1,7 @@
 //! Trees that Nyl 0.5.9 and earlier releases of this program wrote.
 
 use std::collections::BTreeMap;
+use std::fs;
 
 use nyl_compiler::tree::Objects;
 
@@ -75,4 +76,19 @@ fn the_frozen_tree_with_an_index_of_version_2_is_still_owned() {
     sandbox.edit("apps/web.yaml", "name: settings", "name: renamed").render(&[]).succeeds();
     assert_eq!(sandbox.tree(), sandbox.fresh_tree(&[]));
     assert!(files(&fixture("formats/index-v2")).contains_key("dev/apps/web/configmap/settings.yaml"));
+}
+
+#[test]
+fn a_write_that_left_the_frozen_journal_is_finished_and_one_with_a_later_version_is_not() {
+    let sandbox = Sandbox::new();
+    copy_folder(&fixture("formats/index-v2"), &sandbox.out);
+    let frozen = fs::read_to_string(fixture("formats/journal-v1.json")).unwrap();
+    let [journal, added] =
+        ["dev/_nyl/journal.json", "dev/apps/web/configmap/new.yaml"].map(|path| sandbox.out.join(path));
+    fs::write(added, "new\n").unwrap();
+    fs::write(&journal, frozen.replace(r#""version":1"#, r#""version":2"#)).unwrap();
+    sandbox.render(&[]).fails("NYL-INDEX");
+    fs::write(&journal, frozen).unwrap();
+    sandbox.render(&[]).succeeds();
+    assert_eq!(sandbox.tree(), sandbox.fresh_tree(&[]));
 }

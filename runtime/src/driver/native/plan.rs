@@ -119,7 +119,11 @@ fn hide(value: &mut Value, marks: &Value, mask: &mut Mask) {
     match (value, marks) {
         (Value::Null, _) => {}
         (value, Value::Bool(true)) => {
-            each_text(value, &mut |text| (text.len() >= TELLING).then(|| mask.add(text)).unwrap_or_default());
+            each_text(value, &mut |text| {
+                if text.len() >= TELLING {
+                    mask.add(text);
+                }
+            });
             *value = HIDDEN.into();
         }
         (Value::Object(fields), _) => fields.iter_mut().for_each(|(name, value)| hide(value, &marks[name], mask)),
