@@ -13,6 +13,8 @@ use crate::Store;
 
 const SECOND: i64 = 1_000_000_000;
 const ENTRY_BYTES: usize = 5 * 8 + 32;
+/// Opening a file takes as long as digesting about this much of it.
+const BYTES_PER_OPEN: u64 = 4096;
 /// Entries that a run did not use are kept up to this many, for the other targets of a project.
 const SPARE_ENTRIES: usize = 20_000;
 
@@ -53,7 +55,8 @@ pub struct FileMemo {
 #[derive(Debug, Default)]
 struct Learnt {
     digests: FxHashMap<Stamp, [u8; 32]>,
-    unsaved: bool,
+    /// What it would cost to learn again what is not saved, in bytes read.
+    unsaved: u64,
 }
 
 impl FileMemo {
@@ -88,17 +91,18 @@ impl FileMemo {
         if settled {
             let mut learnt = learnt();
             learnt.digests.insert(stamp, digest);
-            learnt.unsaved = true;
+            learnt.unsaved += stamp.0[2] + BYTES_PER_OPEN;
         }
         Ok(digest)
     }
 
-    /// Writes nothing unless something was learnt.
+    /// Writes nothing until that is cheaper than to read the few new files again.
     pub fn save(&self, store: &Store) -> io::Result<()> {
         let mut learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
-        if !std::mem::take(&mut learnt.unsaved) {
+        if learnt.unsaved <= (self.loaded.len() * ENTRY_BYTES) as u64 {
             return Ok(());
         }
+        learnt.unsaved = 0;
         let keep_spare = self.loaded.len() < SPARE_ENTRIES;
         let kept = self.loaded.iter().filter(|(_, (_, used))| keep_spare || used.load(Ordering::Relaxed));
         let mut bytes = Vec::with_capacity((self.loaded.len() + learnt.digests.len()) * ENTRY_BYTES);

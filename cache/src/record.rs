@@ -22,6 +22,10 @@ impl Record {
         Some(Self { facts: rmp_serde::to_vec(facts).ok()?, value: rmp_serde::to_vec(value).ok()? })
     }
 
+    pub fn size(&self) -> usize {
+        self.facts.len() + self.value.len()
+    }
+
     pub fn facts<F: DeserializeOwned>(&self) -> Option<Vec<(F, Digest)>> {
         rmp_serde::from_slice(&self.facts).ok()
     }

@@ -61,7 +61,13 @@ impl Store {
 
     /// `digest` must be that of `bytes`, or the blob will never be found.
     pub fn put_blob(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
-        self.publish(&format!("blobs/{digest}"), &[bytes])
+        let name = format!("blobs/{digest}");
+        // Replacing a file costs far more than reading it.
+        if fs::read(self.root.join(&name)).is_ok_and(|kept| kept == bytes) {
+            Ok(())
+        } else {
+            self.publish(&name, &[bytes])
+        }
     }
 
     pub fn records(&self, key: Digest) -> Records {

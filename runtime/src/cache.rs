@@ -1,7 +1,8 @@
 //! Where the render cache is, and what a run may do with it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::{fs, io};
 
 use nyl_cache::{Digest, FileMemo, Record, Records, Store, private_folder};
@@ -12,6 +13,8 @@ pub(crate) const RENDERS: &str = "gitops/v1";
 pub(crate) const SOURCES: &str = "sources/v1";
 pub(crate) const MIRRORS: &str = "publication/v1";
 const LOCAL: &str = ".nyl";
+/// A record of this size, as a tree's is, takes milliseconds to store. The render goes on meanwhile.
+const LARGE_RECORD: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CacheMode {
@@ -47,7 +50,9 @@ pub(crate) fn ignore(folder: &Path) -> io::Result<()> {
 }
 
 pub struct Cache {
-    store: Option<Store>,
+    store: Option<Arc<Store>>,
+    /// The large records that are being stored, by key.
+    storing: Mutex<Vec<(Digest, JoinHandle<()>)>>,
     /// The folder that Git is to ignore.
     own: PathBuf,
     /// `None` where the cache cannot be written, and so is never cleaned up either.
@@ -65,6 +70,7 @@ impl Cache {
     pub fn off() -> Self {
         Self {
             store: None,
+            storing: Mutex::default(),
             own: PathBuf::new(),
             hold: None,
             reads: false,
@@ -85,18 +91,26 @@ impl Cache {
         let hold = Hold::take(&root).ok();
         let reads = mode == CacheMode::Use;
         let memo = |name| if reads { FileMemo::load(&store, name) } else { FileMemo::empty(name) };
-        Ok(Self { inputs: memo("inputs"), outputs: memo("outputs"), store: Some(store), own, hold, reads, build })
+        let (inputs, outputs) = (memo("inputs"), memo("outputs"));
+        Ok(Self { inputs, outputs, store: Some(store.into()), storing: Mutex::default(), own, hold, reads, build })
     }
 
     fn readable(&self) -> Option<&Store> {
-        self.store.as_ref().filter(|_| self.reads)
+        self.store.as_deref().filter(|_| self.reads)
     }
 
-    /// The cache is free to lose anything, so a failed write fails nothing.
     fn write(&self, write: impl FnOnce(&Store) -> io::Result<()>) {
-        if let Some(Err(error)) = self.store.as_ref().map(write) {
-            tracing::debug!("cannot write to the cache: {error}");
-        }
+        _ = self.store.as_deref().map(write).map(shrug_off);
+    }
+
+    fn await_storing(&self, wanted: impl Fn(Digest) -> bool) {
+        let mut storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        storing.extract_if(.., |(key, _)| wanted(*key)).for_each(|(_, thread)| _ = thread.join());
+    }
+
+    /// Waits until every record is stored.
+    pub(crate) fn finish(&self) {
+        self.await_storing(|_| true);
     }
 
     pub fn is_on(&self) -> bool {
@@ -108,11 +122,18 @@ impl Cache {
     }
 
     pub fn records(&self, key: Digest) -> Records {
+        self.await_storing(|other| other == key);
         self.readable().map(|store| store.records(self.key(key))).unwrap_or_default()
     }
 
     pub fn remember(&self, key: Digest, record: Record) {
-        self.write(|store| store.add_record(self.key(key), record));
+        self.await_storing(|other| other == key);
+        let (Some(store), name) = (self.store.clone(), self.key(key)) else { return };
+        if record.size() < LARGE_RECORD {
+            return shrug_off(store.add_record(name, record));
+        }
+        let thread = std::thread::spawn(move || shrug_off(store.add_record(name, record)));
+        self.storing.lock().unwrap_or_else(PoisonError::into_inner).push((key, thread));
     }
 
     pub fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
@@ -140,5 +161,19 @@ impl Cache {
     /// Keeps the file digests that this run has learnt.
     pub fn save(&self) {
         self.write(|store| self.inputs.save(store).and(self.outputs.save(store)));
+        self.finish();
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// The cache is free to lose anything, so a failed write fails nothing.
+fn shrug_off(written: io::Result<()>) {
+    if let Err(error) = written {
+        tracing::debug!("cannot write to the cache: {error}");
     }
 }

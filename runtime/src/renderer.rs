@@ -8,7 +8,7 @@ use nyl_compiler::{Compiled, Compiler, Diagnostic, Diagnostics, Options, Outcome
 
 use crate::cache::{Cache, CacheMode, cache_root, local_folder};
 use crate::git::{Oid, Repository};
-use crate::output::{self, Permission};
+use crate::output::{self, Permission, Survey};
 use crate::project::{Project, without_links};
 use crate::publication::{Branches, Freshness};
 use crate::sources::{Purpose, Sources};
@@ -174,8 +174,17 @@ impl Renderer {
     /// Renders these targets into a folder.
     pub fn write_trees(&self, targets: &Targets, folder: &Path, permission: Permission) -> Compiled<Vec<RenderedTree>> {
         self.beside_status(Some(folder), |source| {
-            let (trees, warnings) = self.compiler.trees(&self.target_names(targets)?)?;
-            match output::write(folder, &trees, source, permission, &self.world.cache.outputs) {
+            let (names, memo) = (self.target_names(targets)?, &self.world.cache.outputs);
+            let prefix = |name: &String| self.compiler.target(name).ok().map(|target| &target.published.prefix);
+            let prefixes: Vec<_> = names.iter().map(prefix).collect();
+            // Confirming or assembling a tree keeps only one core busy.
+            let (rendered, surveys) = std::thread::scope(|scope| {
+                let surveys =
+                    scope.spawn(|| Vec::from_iter(prefixes.iter().map(|at| Survey::of(folder, (*at)?, memo))));
+                (self.compiler.trees(&names), surveys.join().unwrap_or_default())
+            });
+            let (trees, warnings) = rendered?;
+            match output::write(folder, &trees, &surveys, source, permission, memo) {
                 Ok(more) => Ok((trees, [warnings, more].concat())),
                 Err(problems) => Err([warnings, problems].concat()),
             }

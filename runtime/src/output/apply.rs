@@ -9,9 +9,11 @@ use nyl_compiler::tree::INDEX;
 use rayon::prelude::*;
 
 use super::cursor::{Cursor, split};
-use super::plan::{CHUNK, Plan};
+use super::plan::{Plan, Write};
+use super::site::CHUNK;
 use super::{JOURNAL, STAGING};
 
+/// Where new files are staged, each at its path. A replacement needs no folders, and is staged under its number.
 const FILES: &str = "files";
 
 /// A plan whose new files are all on the disk, and which has changed nothing that anyone reads.
@@ -44,11 +46,14 @@ pub(super) fn stage<'p>(root: &Dir, plan: &'p Plan<'p>, index: &[u8]) -> io::Res
 
 impl Staged<'_> {
     fn fill(&self, index: &[u8]) -> io::Result<()> {
-        let files = Cursor::new(&self.staging).create(FILES)?.try_clone()?;
-        self.plan.writes.par_chunks(CHUNK).try_for_each(|chunk| {
-            let mut cursor = Cursor::new(&files);
-            chunk.iter().try_for_each(|(path, bytes)| cursor.create(split(path).0)?.write(split(path).1, bytes))
-        })?;
+        self.plan.writes.par_iter().enumerate().with_min_len(CHUNK).try_for_each_init(
+            || Cursor::new(&self.staging),
+            |cursor, (at, Write { path, bytes, replaces })| {
+                let staged = if *replaces { at.to_string() } else { format!("{FILES}/{path}") };
+                let (folder, name) = split(&staged);
+                cursor.create(folder)?.write(name, bytes)
+            },
+        )?;
         self.staging.write(split(JOURNAL).1, serde_json::to_vec(&self.plan.journal)?)?;
         self.staging.write(split(INDEX).1, index)
     }
@@ -65,7 +70,11 @@ impl Staged<'_> {
             let (folder, name) = split(path);
             cursor.existing(folder)?.map_or(Ok(()), |folder| unless_missing(folder.remove_file(name)))?;
         }
-        move_in(&self.staging.open_dir_nofollow(FILES)?, &self.prefix)?;
+        for (at, write) in self.plan.writes.iter().enumerate().filter(|(_, write)| write.replaces) {
+            let (folder, name) = split(write.path);
+            self.staging.rename(at.to_string(), cursor.create(folder)?, name)?;
+        }
+        Cursor::new(&self.staging).existing(FILES)?.map_or(Ok(()), |new| move_in(new, &self.prefix))?;
         self.plan.removals.iter().try_for_each(|(path, _)| prune(&self.prefix, split(path).0))?;
         self.staging.rename(index, &self.own, index)?;
         self.own.remove_file(journal)?;

@@ -4,6 +4,7 @@
 mod apply;
 mod cursor;
 mod plan;
+mod site;
 
 use std::fs;
 use std::path::Path;
@@ -14,6 +15,8 @@ use nyl_compiler::place::is_within;
 use nyl_compiler::query::gather;
 use nyl_compiler::tree::{Index, SourceState};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
+
+pub use site::Survey;
 
 use crate::project::io_problem;
 
@@ -29,10 +32,11 @@ pub struct Permission {
     pub allow_empty: bool,
 }
 
-/// Returns its warnings. `source` is asked only once the folder has been looked at, so that the two can overlap.
+/// Returns its warnings. `surveys` are in the order of the trees, or left out. `source` is asked only once the folder has been looked at, so that the two can overlap.
 pub fn write(
     folder: &Path,
     trees: &[RenderedTree],
+    surveys: &[Option<Survey>],
     source: impl FnOnce() -> Result<SourceState, Diagnostic>,
     permission: Permission,
     memo: &FileMemo,
@@ -43,7 +47,10 @@ pub fn write(
     turn.lock().map_err(io_problem("lock", folder.display()))?;
     let root = Dir::from_std_file(turn);
 
-    let plans = gather(trees.iter().map(|tree| plan::plan(&root, folder, tree, permission, memo)))?;
+    let survey = |at: usize| surveys.get(at)?.as_ref();
+    let plans =
+        trees.iter().enumerate().map(|(at, tree)| plan::plan(&root, folder, tree, survey(at), permission, memo));
+    let plans = gather(plans)?;
     let (source, mut staged) = (source()?, Vec::new());
     for plan in &plans {
         let index = Index::of(&plan.rendered.tree, &source).to_bytes();

@@ -1,36 +1,29 @@
 //! Compares a tree with what its folder holds, and decides what to change or why nothing may be.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use cap_std::fs::Dir;
 use nyl_cache::{FileMemo, Sha256};
 use nyl_compiler::diagnostic::distinct;
 use nyl_compiler::place::below;
-use nyl_compiler::tree::{INDEX, Index, Objects, TreeFile, takeover_notice};
+use nyl_compiler::tree::{INDEX, Index, TreeFile};
 use nyl_compiler::{Diagnostic, Diagnostics, Outcome, RenderedTree, codes};
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::cursor::{Cursor, Found};
-use super::{JOURNAL, Permission, STAGING};
-use crate::project::io_problem;
+use super::cursor::Found;
+use super::site::{Journal, Site};
+use super::{Permission, STAGING, Survey};
 
-/// Enough that opening a chunk's folders is a small part of looking at it.
-pub(super) const CHUNK: usize = 128;
-const JOURNAL_VERSION: u64 = 1;
-
-/// What an unfinished write was changing. Each of these paths is the tree's, and may be missing or have any of these
-/// digests.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Journal {
-    version: u64,
-    pub(super) files: BTreeMap<String, Vec<Sha256>>,
+pub(super) struct Write<'t> {
+    pub(super) path: &'t str,
+    pub(super) bytes: &'t [u8],
+    /// An older version is there.
+    pub(super) replaces: bool,
 }
 
 pub(super) struct Plan<'t> {
     pub(super) rendered: &'t RenderedTree,
-    pub(super) writes: Vec<(&'t str, &'t [u8])>,
+    pub(super) writes: Vec<Write<'t>>,
     /// With whether the file is still there. Its folders go either way, if they are empty.
     pub(super) removals: Vec<(String, bool)>,
     pub(super) journal: Journal,
@@ -38,85 +31,6 @@ pub(super) struct Plan<'t> {
     /// An earlier write left its journal or its staging folder.
     pub(super) unfinished: bool,
     pub(super) warnings: Diagnostics,
-}
-
-/// One target's part of the output folder.
-struct Site<'s> {
-    root: &'s Dir,
-    shown: &'s Path,
-    prefix: &'s str,
-}
-
-impl Site<'_> {
-    fn name(&self, path: &str) -> String {
-        self.shown.join(below(self.prefix, path)).display().to_string()
-    }
-
-    fn link(&self, link: &str) -> Diagnostic {
-        Diagnostic::error(codes::TREE_LINK, format!("{} is a symbolic link", self.shown.join(link).display()))
-    }
-
-    fn in_the_way(&self, path: &str) -> Diagnostic {
-        Diagnostic::error(
-            codes::TREE_UNOWNED,
-            format!("{} is in the way, and is not nyl's", self.shown.join(path).display()),
-        )
-    }
-
-    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
-        match Cursor::new(self.root).read(&below(self.prefix, path)).map_err(io_problem("read", self.name(path)))? {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(Found::Link(link)) => Err(self.link(&link)),
-            Err(Found::Blocked(start)) => Err(self.in_the_way(&start)),
-            Err(Found::Other) => Err(self.in_the_way(&below(self.prefix, path))),
-            Err(_) => Ok(None),
-        }
-    }
-
-    fn look(&self, paths: &[&str], memo: &FileMemo) -> Result<Vec<Found>, Diagnostic> {
-        let chunks = paths.par_chunks(CHUNK).map(|chunk| {
-            let mut cursor = Cursor::new(self.root);
-            let look = |path: &&str| {
-                cursor.look(&below(self.prefix, path), memo).map_err(|error| io_problem("read", self.name(path))(error))
-            };
-            chunk.iter().map(look).collect::<Result<Vec<_>, _>>()
-        });
-        Ok(chunks.collect::<Result<Vec<_>, _>>()?.concat())
-    }
-
-    fn journal(&self) -> Result<Option<Journal>, Diagnostic> {
-        let parse = |bytes: Vec<u8>| {
-            let journal =
-                serde_json::from_slice::<Journal>(&bytes).ok().filter(|journal| journal.version == JOURNAL_VERSION);
-            journal.filter(|journal| journal.files.keys().all(|path| Index::may_own(path))).ok_or_else(|| {
-                Diagnostic::error(codes::INDEX, format!("{} cannot be read", self.name(JOURNAL)))
-                    .fix("delete it, and pass --force")
-            })
-        };
-        self.read(JOURNAL)?.map(parse).transpose()
-    }
-
-    /// Refuses to write inside the tree of an environment's unit, be it above this prefix or below it.
-    fn require_unfenced(&self, writes: &[(&str, &[u8])]) -> Result<(), Diagnostic> {
-        let paths: Vec<_> = writes.iter().map(|(path, _)| below(self.prefix, path)).collect();
-        let folders = paths.iter().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]).chain([""]));
-        BTreeSet::from_iter(folders).into_iter().filter(|folder| *folder != self.prefix).try_for_each(|prefix| {
-            let other = Site { prefix, ..*self };
-            let index = other.read(INDEX).ok().flatten().and_then(|bytes| Index::parse("", &bytes).ok());
-            index.map_or(Ok(()), |index| index.require_held_by(&other.name(""), None))
-        })
-    }
-
-    /// What changes in a tree that Nyl 0.5.9 wrote.
-    fn takeover(&self, old: &Index, rendered: &RenderedTree) -> Result<Option<Diagnostic>, Diagnostic> {
-        let (mut before, mut after) = (Objects::default(), Objects::default());
-        for path in old.files.keys() {
-            // What cannot be read is being repaired, which has its own warning.
-            _ = self.read(path)?.map(|bytes| before.add(path, &bytes));
-        }
-        rendered.tree.files.iter().try_for_each(|file| after.add(&file.path, rendered.bytes(file)?))?;
-        Ok(takeover_notice(&rendered.tree.target, &before.changes_to(after)))
-    }
 }
 
 /// All that is known of one path.
@@ -131,14 +45,18 @@ pub(super) fn plan<'t>(
     root: &Dir,
     shown: &Path,
     rendered: &'t RenderedTree,
+    survey: Option<&Survey>,
     permission: Permission,
     memo: &FileMemo,
 ) -> Outcome<Plan<'t>> {
     let tree = &*rendered.tree;
     let site = Site { root, shown, prefix: &tree.published.prefix };
     let old_index = site.read(INDEX)?;
-    let old = old_index.as_deref().map(|bytes| Index::parse(&site.name(INDEX), bytes)).transpose()?;
-    if let Some(old) = &old {
+    let survey = survey.filter(|survey| old_index.as_ref() == Some(&survey.bytes));
+    let unsurveyed = old_index.as_deref().filter(|_| survey.is_none());
+    let parsed = unsurveyed.map(|bytes| Index::parse(&site.name(INDEX), bytes)).transpose()?;
+    let old = survey.map(|survey| &survey.index).or(parsed.as_ref());
+    if let Some(old) = old {
         old.require_owner(&site.name(""), tree)?;
         if !permission.allow_empty {
             old.require_releases(tree)?;
@@ -147,7 +65,7 @@ pub(super) fn plan<'t>(
     let journal = site.journal()?;
     let staging = site.look(&[STAGING], memo)?;
     let unfinished = journal.is_some() || staging != [Found::Nothing];
-    let journal = journal.unwrap_or(Journal { version: JOURNAL_VERSION, files: BTreeMap::new() });
+    let journal = journal.unwrap_or_default();
 
     let mut claims: BTreeMap<&str, Claim<'_>> = (tree.files.iter().enumerate())
         .map(|(at, file)| (&*file.path, Claim { wanted: Some(at), ..Claim::default() }))
@@ -156,7 +74,14 @@ pub(super) fn plan<'t>(
         .flat_map(|old| &old.files)
         .for_each(|(path, digest)| claims.entry(path).or_default().indexed = Some(*digest));
     journal.files.iter().for_each(|(path, digests)| claims.entry(path).or_default().journaled = Some(digests));
-    let found = site.look(&claims.keys().copied().collect::<Vec<_>>(), memo)?;
+    // Whatever is to change is looked at now, under the lock. An edit of any other file since the survey is not lost:
+    // the next render finds it.
+    let is_settled = |path: &str, claim: &Claim<'_>| {
+        let stays = claim.indexed.is_some() && claim.indexed == claim.wanted.map(|at| tree.files[at].packed.sha256);
+        stays && !unfinished && survey.is_some_and(|survey| !survey.damaged.contains(path))
+    };
+    let open: Vec<_> = claims.iter().filter(|(path, claim)| !is_settled(path, claim)).collect();
+    let found = site.look(&open.iter().map(|(path, _)| **path).collect::<Vec<_>>(), memo)?;
 
     let mut plan = Plan {
         rendered,
@@ -168,7 +93,7 @@ pub(super) fn plan<'t>(
         warnings: Vec::new(),
     };
     let mut problems = Vec::new();
-    for ((path, claim), found) in claims.iter().zip(found) {
+    for ((path, claim), found) in open.into_iter().zip(found) {
         let wanted = claim.wanted.map(|at| &tree.files[at]);
         match judge(&site, &claims, path, found, wanted) {
             Ok((Some(damage), _)) if !permission.force => {
@@ -187,9 +112,9 @@ pub(super) fn plan<'t>(
     if !problems.is_empty() {
         return Err(distinct(problems));
     }
-    site.require_unfenced(&plan.writes)?;
+    site.require_unfenced(plan.writes.iter().map(|write| write.path))?;
     if let Some(old) = old.filter(|old| old.has_older_layout() && journal.files.is_empty()) {
-        plan.warnings.extend(site.takeover(&old, rendered)?);
+        plan.warnings.extend(site.takeover(old, rendered)?);
     }
     Ok(plan)
 }
@@ -233,7 +158,11 @@ impl<'t> Plan<'t> {
     fn settle(&mut self, path: &str, held: Option<Sha256>, wanted: Option<&'t TreeFile>) -> Result<(), Diagnostic> {
         match wanted {
             Some(file) if held == Some(file.packed.sha256) => return Ok(()),
-            Some(file) => self.writes.push((&file.path, self.rendered.bytes(file)?)),
+            Some(file) => self.writes.push(Write {
+                path: &file.path,
+                bytes: self.rendered.bytes(file)?,
+                replaces: held.is_some(),
+            }),
             None => self.removals.push((path.into(), held.is_some())),
         }
         let digests = self.journal.files.entry(path.into()).or_default();

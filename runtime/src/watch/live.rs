@@ -99,6 +99,7 @@ impl Live {
     pub(super) fn rest(&self) {
         if let Some(renderer) = self.renderer() {
             renderer.world.helm.clean_up();
+            renderer.world.cache.finish();
         }
         upkeep::release();
     }

@@ -194,7 +194,7 @@ impl Session {
         match &self.watch.output {
             Some(folder) if cause.is_save || has_failed || !self.good.as_ref().is_some_and(is_written) => {
                 let memo = &renderer.world.cache.outputs;
-                output::write(folder, trees, || Ok(source.clone()), self.watch.permission, memo)
+                output::write(folder, trees, &[], || Ok(source.clone()), self.watch.permission, memo)
             }
             _ => Ok(Vec::new()),
         }

@@ -46,6 +46,26 @@ fn an_edited_or_deleted_file_stops_the_write_until_it_is_forced() {
 }
 
 #[test]
+fn an_edit_that_is_made_during_a_render_is_not_overwritten() {
+    for source in [release("web", &config_map("settings", "other: value")), release("web", "")] {
+        let sandbox = rendered();
+        let turn = fs::File::open(&sandbox.out).unwrap();
+        turn.lock().unwrap();
+        let render = sandbox.write("apps/web.yaml", source).render_command(&[]).stderr(Stdio::piped()).spawn().unwrap();
+        let waits = |lock: &str| lock.contains("->") && lock.contains(&format!(" {} ", render.id()));
+        let started = Instant::now();
+        while !fs::read_to_string("/proc/locks").unwrap().lines().any(waits) {
+            assert!(started.elapsed() < Duration::from_secs(120), "the render never asked for the folder's lock");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let edited = sandbox.append(SETTINGS, "# Mine.\n").tree();
+        turn.unlock().unwrap();
+        assert!(String::from_utf8(render.wait_with_output().unwrap().stderr).unwrap().contains("NYL-TREE-EDITED"));
+        assert_eq!(sandbox.tree(), edited);
+    }
+}
+
+#[test]
 fn unowned_files_stay_and_are_never_overwritten() {
     let sandbox = rendered();
     sandbox
