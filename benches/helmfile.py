@@ -15,7 +15,8 @@ def make(root: Path, charts: Sequence[Path]) -> Path:
         shutil.copytree(chart, root / "charts" / chart.name)
     releases = [{"name": chart.name, "namespace": chart.name, "chart": f"./charts/{chart.name}"} for chart in charts]
     state = {"kubeVersion": "1.33.0", "apiVersions": workloads.API_VERSIONS, "releases": releases}
-    (root / "helmfile.yaml").write_text(json.dumps(state))
+    # helmfile looks for its keys at the start of a line, and so takes no plain JSON.
+    (root / "helmfile.yaml").write_text("".join(f"{key}: {json.dumps(value)}\n" for key, value in state.items()))
     return root
 
 
