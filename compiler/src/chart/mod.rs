@@ -124,12 +124,14 @@ pub(crate) fn random_seed(db: &dyn Db) -> Option<Digest> {
     observe(db, Watched::Elsewhere).random_seed()
 }
 
-#[salsa::tracked]
+// salsa reclaims a key only while no older one is still in use, so without `lru` a watch would keep the output for every
+// set of values that a chart ever had. Nothing is given up within one render.
+#[salsa::tracked(lru = 8)]
 pub(crate) fn output(db: &dyn Db, call: Call, _: ()) -> Traced<Outcome<Arc<Output>>> {
     recall_or_render(db, &call, None)
 }
 
-#[salsa::tracked]
+#[salsa::tracked(lru = 8)]
 fn own_output(db: &dyn Db, call: Call, owner: Owner) -> Traced<Outcome<Arc<Output>>> {
     recall_or_render(db, &call, Some(&owner))
 }

@@ -144,8 +144,7 @@ pub(crate) fn forecast(db: &dyn Db, scope: Scope, entry: Entry) -> Forecast {
     forecast
 }
 
-/// Renders one of the charts of a forecast. salsa reclaims only keys that were first used inside a query, so asking for
-/// the chart directly would have a watch keep its output for every set of values that it ever had.
+/// Renders one of the charts of a forecast. It is a query because salsa never reclaims a key that was first used outside one.
 #[salsa::tracked]
 pub(crate) fn prepare(db: &dyn Db, scope: Scope, entry: Entry, at: usize) {
     forecast(db, scope, entry).calls.get(at).into_iter().for_each(|call| _ = chart::output(db, call.clone(), ()));

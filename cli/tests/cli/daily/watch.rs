@@ -395,3 +395,32 @@ fn a_remote_chart_outlasts_the_cache_and_follows_the_vendor_folder() {
     watch.converges();
     sandbox.nyl(&["explain", "vendor/artifacts"]).succeeds().says("Release apps/db in apps/db.yaml: the source");
 }
+
+#[test]
+fn memory_does_not_grow_with_the_values_that_a_chart_has_had() {
+    let sandbox = Sandbox::new();
+    let template = config_map("c", "n: '{{ .Values.size }}'") + "# {{ repeat (int .Values.size) \"x\" }}\n";
+    sandbox.write("charts/padded/Chart.yaml", "apiVersion: v2\nname: padded\nversion: 1.0.0\n");
+    sandbox.write("charts/padded/templates/c.yaml", template);
+    let save = |app: usize, size: usize| {
+        let chart = format!(
+            "---\napiVersion: k8s.nyl/v1\nkind: HelmChart\nmetadata: {{name: c, namespace: app{app}}}\n\
+             spec:\n  chart: {{name: ./charts/padded}}\n  values: {{size: {size}}}\n"
+        );
+        sandbox.write(&format!("apps/app{app}.yaml"), release(&format!("app{app}"), &chart));
+    };
+    // Charts that stay as they are keep salsa from reclaiming the others' keys.
+    (0..24).for_each(|app| save(app, 1));
+    let mut watch = Watching::start(&sandbox, &["--no-cache"]);
+    let mut megabytes_after = |edits: std::ops::Range<usize>| {
+        for edit in edits {
+            save(0, 1_000_000 + edit);
+            watch.expect(" changed (");
+        }
+        let pages = fs::read_to_string(format!("/proc/{}/statm", watch.child.id())).unwrap();
+        pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096 / 1_000_000
+    };
+    let (early, late) = (megabytes_after(0..20), megabytes_after(20..90));
+    assert!(late < early + 30, "70 outputs of 1 MB took it from {early} MB to {late} MB");
+    watch.converges();
+}
