@@ -26,14 +26,14 @@ fn limited(size: &str) -> Sandbox {
 #[test]
 fn clear_removes_renders_and_sources_and_nothing_else_of_a_shared_folder() {
     let mut sandbox = Sandbox::new();
-    let root = sandbox.root().join("shared");
+    let root = sandbox.root().join("common");
     sandbox.env.insert("NYL_CACHE_DIR".into(), root.display().to_string());
     sandbox.nyl(&["cache", "clear"]).succeeds().says("removed 0 entries");
     assert!(!root.exists());
 
     sandbox.render(&[]).succeeds();
-    sandbox.write("../shared/sources/v1/git/mirror/HEAD", "12345").write("../shared/other/v1/blobs/theirs", "kept");
-    sandbox.write("../shared/publication/v1/mirror/HEAD", "1").write("../shared/publication/v1/mirror/refs/a", "2");
+    sandbox.write("../common/sources/v1/git/mirror/HEAD", "12345").write("../common/other/v1/blobs/theirs", "kept");
+    sandbox.write("../common/publication/v1/mirror/HEAD", "1").write("../common/publication/v1/mirror/refs/a", "2");
     let info = sandbox.nyl(&["cache", "info", "-o", "json"]).json();
     assert_eq!(info["stores"]["sources"], serde_json::json!({"entries": 1, "bytes": 5}));
     assert_eq!(info["stores"]["publication"], serde_json::json!({"entries": 1, "bytes": 2}));

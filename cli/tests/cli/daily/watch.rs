@@ -184,25 +184,25 @@ fn whatever_is_edited_created_renamed_or_deleted_the_tree_ends_as_a_fresh_one() 
 #[test]
 fn events_arrive_through_links_and_from_folders_that_were_replaced() {
     let sandbox = Sandbox::new();
-    sandbox.write("../shared/one/db.yaml", app("db", 1)).write("../shared/two/db.yaml", app("db", 2));
-    symlink("one", sandbox.path("../shared/current")).unwrap();
-    symlink("../../shared/current/db.yaml", sandbox.path("apps/db.yaml")).unwrap();
+    sandbox.write("../common/one/db.yaml", app("db", 1)).write("../common/two/db.yaml", app("db", 2));
+    symlink("one", sandbox.path("../common/current")).unwrap();
+    symlink("../../common/current/db.yaml", sandbox.path("apps/db.yaml")).unwrap();
     let mut watch = Watching::start(&sandbox, &["-v"]);
     let mut notices = |file: &str| {
         watch.expect(&format!("an event outdates the file {file}"));
         watch.expect("object changed");
         watch.converges();
     };
-    sandbox.write("../shared/one/db.yaml", app("db", 3));
+    sandbox.write("../common/one/db.yaml", app("db", 3));
     notices("apps/db.yaml");
-    symlink("two", sandbox.path("../shared/next")).unwrap();
-    rename(&sandbox, "../shared/next", "../shared/current");
+    symlink("two", sandbox.path("../common/next")).unwrap();
+    rename(&sandbox, "../common/next", "../common/current");
     notices("apps/db.yaml");
 
-    rename(sandbox.write("../shared/new/db.yaml", app("db", 4)), "../shared/two", "../shared/old");
-    rename(&sandbox, "../shared/new", "../shared/two");
+    rename(sandbox.write("../common/new/db.yaml", app("db", 4)), "../common/two", "../common/old");
+    rename(&sandbox, "../common/new", "../common/two");
     notices("apps/db.yaml");
-    sandbox.write("../shared/two/db.yaml", app("db", 5));
+    sandbox.write("../common/two/db.yaml", app("db", 5));
     notices("apps/db.yaml");
 }
 

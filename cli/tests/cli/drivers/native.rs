@@ -122,8 +122,8 @@ fn a_state_that_vanished_fails_an_apply_and_a_teardown() {
 #[ignore = "needs tofu"]
 fn a_spec_that_would_lose_state_or_edits_is_refused_before_any_effect() {
     let dev = Dev::with_module();
-    dev.write("infra/bare/main.tf", "resource \"terraform_data\" \"a\" {}\n").write("infra/shared/main.tf", "");
-    dev.write("infra/caller/main.tf", format!("{MODULE}module \"shared\" {{ source = \"../shared\" }}\n"));
+    dev.write("infra/bare/main.tf", "resource \"terraform_data\" \"a\" {}\n").write("infra/common/main.tf", "");
+    dev.write("infra/caller/main.tf", format!("{MODULE}module \"common\" {{ source = \"../common\" }}\n"));
     std::os::unix::fs::symlink("db", dev.path("infra/link")).unwrap();
     for (changes, code, message) in [
         (json!({"source": {"path": "infra/bare"}}), "NYL-NATIVE-BACKEND", "has no backend"),
@@ -131,8 +131,8 @@ fn a_spec_that_would_lose_state_or_edits_is_refused_before_any_effect() {
         (json!({"backend": {"path": "db.tfstate"}}), "NYL-NATIVE-BACKEND", "absolute `path`"),
         (json!({"backend": {"path": dev.path("db.tfstate")}}), "NYL-NATIVE-BACKEND", "inside the checkout"),
         (json!({"workspace": "blue"}), "NYL-NATIVE-BACKEND", "absolute `workspace_dir`"),
-        (json!({"source": {"path": "infra/caller"}}), "NYL-NATIVE-FILES", "infra/shared/main.tf"),
-        (json!({"files": ["infra/shared"]}), "NYL-NATIVE-FILES", "infra/db/main.tf"),
+        (json!({"source": {"path": "infra/caller"}}), "NYL-NATIVE-FILES", "infra/common/main.tf"),
+        (json!({"files": ["infra/common"]}), "NYL-NATIVE-FILES", "infra/db/main.tf"),
         (json!({"source": {"path": "infra/link"}}), "NYL-FIELD-INVALID", "symbolic link"),
         (json!({"source": {"path": "../db"}}), "NYL-FIELD-INVALID", "out of the repository"),
         (json!({"varFiles": ["missing.tfvars"]}), "NYL-FIELD-INVALID", "is not in commit"),
@@ -164,11 +164,11 @@ fn units_share_a_backend_only_through_workspaces() {
 fn variable_files_and_linked_files_enter_the_key_in_order() {
     let dev = Dev::with_module();
     dev.write("infra/db/z.auto.tfvars", "size = \"own\"\n").write("one.tfvars", "\u{feff}size = \"one\"\r\n");
-    dev.write("two.tfvars.json", "\u{feff}{\"size\": \"two\"}").write("shared.tf", "locals { a = 1 }\n");
-    std::os::unix::fs::symlink("../../shared.tf", dev.path("infra/db/shared.tf")).unwrap();
+    dev.write("two.tfvars.json", "\u{feff}{\"size\": \"two\"}").write("common.tf", "locals { a = 1 }\n");
+    std::os::unix::fs::symlink("../../common.tf", dev.path("infra/db/common.tf")).unwrap();
     dev.native("db", "OpenTofu", json!({"varFiles": ["two.tfvars.json", "/one.tfvars"]})).apply(0, "db:executed");
     assert_eq!(dev.output("db/host"), "one.db");
-    for (file, old, new) in [("one.tfvars", "one", "uno"), ("shared.tf", "1", "2")] {
+    for (file, old, new) in [("one.tfvars", "one", "uno"), ("common.tf", "1", "2")] {
         dev.edit(file, old, new);
         dev.apply(0, "db:executed");
     }

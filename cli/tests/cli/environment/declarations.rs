@@ -121,8 +121,8 @@ fn a_unit_that_cannot_be_read_is_an_error_and_never_counts_as_having_left() {
 
 #[test]
 fn a_project_in_a_subfolder_reads_paths_from_there_or_from_the_root() {
-    let mut dev = Dev::declared(json!({"a": {"files": ["unit.sh", "/shared", "../shared"]}}));
-    dev.edit("environment.yaml", "../state.git", "../../state.git").write("shared", "1");
+    let mut dev = Dev::declared(json!({"a": {"files": ["unit.sh", "/common", "../common"]}}));
+    dev.edit("environment.yaml", "../state.git", "../../state.git").write("common", "1");
     fs::create_dir(dev.path("deploy [1]")).unwrap();
     dev.git(&["mv", "nyl.toml", "environment.yaml", "unit.sh", "units", "deploy [1]"]);
     dev.commit("Move the project");

@@ -51,8 +51,8 @@ fn a_git_chart_brings_its_dependencies_and_links_but_nothing_from_outside() {
         .write_chart("../upstream/repo/app", &chart("app", "1.0.0", "own"))
         .append("../upstream/repo/app/Chart.yaml", &dependencies);
     sandbox.write_chart("../upstream/repo/lib", &chart("lib", "1.0.0", "beside"));
-    sandbox.write("../upstream/repo/shared.yaml", config_map("shared", "mark: linked"));
-    symlink("../../shared.yaml", sandbox.path("../upstream/repo/app/templates/shared.yaml")).unwrap();
+    sandbox.write("../upstream/repo/common.yaml", config_map("shared", "mark: linked"));
+    symlink("../../common.yaml", sandbox.path("../upstream/repo/app/templates/common.yaml")).unwrap();
     sandbox.commit_upstream();
     sandbox.uses_chart("one", "repository: git+../upstream/repo, name: app").render(&[]).succeeds();
     assert_eq!(
