@@ -8,7 +8,7 @@ use crate::diagnostic::Span;
 use crate::place::Place;
 use crate::query::{Cx, Db, Fact, Watched, observe, world};
 use crate::source::SourceRequest;
-use crate::world::{Bytes, Entry, EntryKind, Files, Seen};
+use crate::world::{Bytes, Entry, EntryKind, Files, SUBMODULE_MARK, Seen};
 use crate::{Diagnostic, codes};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +68,8 @@ pub(crate) fn listing(db: &dyn Db, folder: Place, _: ()) -> Seen<Vec<Entry>> {
     };
     let files = source_files(db, request.clone(), ()).as_ref().map_err(Clone::clone)?;
     let mut entries: Vec<_> = (files_below(files, &folder.path))
-        .map(|(path, _)| match path.split_once('/') {
+        .map(|(path, bytes)| match path.split_once('/') {
+            None if **bytes == *SUBMODULE_MARK => Entry::submodule_mark(),
             Some((name, _)) => Entry { name: name.into(), kind: EntryKind::Folder, visible: true },
             None => Entry { name: path.into(), kind: EntryKind::File, visible: true },
         })

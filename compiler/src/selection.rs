@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::place::{Place, below};
 use crate::query::{Cx, Db, Fact};
-use crate::world::{Entry, EntryKind, Seen};
+use crate::world::{Entry, EntryKind, Seen, absent_submodule};
 use crate::{Diagnostic, codes, files, settings};
 
 /// The folder that marks its parent as a rendered tree.
@@ -105,9 +105,8 @@ impl Walk<'_> {
         if skipped && depth > 0 {
             return Ok(());
         }
-        if entries.iter().any(|entry| entry.kind == EntryKind::Submodule) && !matches!(rule, Rule::Visible(_)) {
-            return Err(Diagnostic::error(codes::GIT, format!("{place} is a submodule, which a commit does not hold"))
-                .fix("keep the files in this repository, or give the group a remote `source`"));
+        if entries.iter().any(|entry| entry.kind == EntryKind::Submodule) && self.could_select_in(folder) {
+            return Err(absent_submodule(place));
         }
         for entry in entries.iter().filter(|entry| rule.looks_at(entry, is_chart)) {
             let path = below(folder, &entry.name);
@@ -124,6 +123,16 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    fn could_select_in(&self, folder: &str) -> bool {
+        match &self.selection.rule {
+            Rule::Visible(_) => false,
+            Rule::Project | Rule::Group { .. } => !self.exclude.is_match(below(folder, ".git")),
+            Rule::Include(glob) => (glob.split('/').take_while(|part| !part.contains("**")))
+                .zip(folder.split_terminator('/'))
+                .all(|(part, name)| globs(&[part], true).map_or(true, |part| part.is_match(name))),
+        }
     }
 }
 

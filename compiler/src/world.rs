@@ -10,12 +10,19 @@ use nyl_cache::{Digest, Record, Records};
 use nyl_yaml::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::Diagnostic;
 use crate::control::Published;
 use crate::source::SourceRequest;
+use crate::{Diagnostic, codes};
 
 /// The most that a chart's files may take together.
 pub const MAX_CHART_BYTES: u64 = 100 << 20;
+
+/// What a repository's snapshot holds as `<submodule>/.git`, so that the missing files cannot pass for an empty folder.
+pub const SUBMODULE_MARK: &[u8] = b"This submodule was not fetched.\n";
+
+pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
+    bytes.len() < 1024 && bytes.starts_with(b"version https://git-lfs.github.com/spec/")
+}
 
 pub type Bytes = Arc<[u8]>;
 
@@ -38,8 +45,21 @@ pub enum EntryKind {
     File,
     Folder,
     Link,
-    /// The `.git` of a submodule whose files cannot be read, because the project is read from a commit.
+    /// The `.git` of a submodule whose files are not here: it is read from a commit, or was not checked out.
     Submodule,
+}
+
+impl Entry {
+    /// All that the listing of a submodule without its files holds.
+    pub fn submodule_mark() -> Self {
+        Self { name: ".git".into(), kind: EntryKind::Submodule, visible: false }
+    }
+}
+
+pub fn absent_submodule(path: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(codes::GIT, format!("{path} is a submodule whose files are not here"))
+        .note("submodules are read only in a checkout, never from a commit or a remote source")
+        .fix("in a checkout, run `git submodule update --init`; otherwise commit the files themselves")
 }
 
 /// Everything that `helm template` is told, apart from the chart.

@@ -10,7 +10,7 @@ use super::dependencies::{self, Missing, Origin};
 use crate::place::{Place, below, is_within};
 use crate::query::{Cx, Db, Outcome, Scope, Traced, world};
 use crate::source::SourceRequest;
-use crate::world::{Files, MAX_CHART_BYTES};
+use crate::world::{Files, MAX_CHART_BYTES, SUBMODULE_MARK, absent_submodule};
 use crate::{Diagnostic, codes, files};
 
 #[derive(Debug, PartialEq)]
@@ -46,6 +46,7 @@ pub(crate) fn load(db: &dyn Db, chart: Chart, _: ()) -> Traced<Outcome<Loaded>> 
 /// With the dependencies that its folder lacks. A packaged or remote chart comes with its own.
 fn complete(cx: &mut Cx<'_>, chart: &Chart, depth: usize) -> Outcome<Loaded> {
     let own = own_files(cx, chart)?;
+    refuse_submodules(&own.files)?;
     let Chart::Folder(place) = chart else { return Ok(own) };
     let declared = |problem: Diagnostic| problem.note(format!("among the dependencies of the chart {place}"));
     let missing = dependencies::missing(&own.files, depth).map_err(declared)?;
@@ -71,6 +72,22 @@ fn complete(cx: &mut Cx<'_>, chart: &Chart, depth: usize) -> Outcome<Loaded> {
     } else {
         Err(problems)
     }
+}
+
+/// A chart from another repository lacks the files of its submodules. Its user cannot change that, so one that the
+/// chart has no way to read passes.
+fn refuse_submodules(files: &Files) -> Result<(), Diagnostic> {
+    let marks = files.iter().filter(|(_, bytes)| ***bytes == *SUBMODULE_MARK);
+    for folder in marks.filter_map(|(path, _)| path.strip_suffix("/.git")) {
+        let ignored = Ignored::by(files.get(Ignored::FILE).map_or(&[], |rules| rules));
+        let mut ends = folder.match_indices('/').map(|(at, _)| at).chain([folder.len()]);
+        let is_read = folder.split('/').any(|part| ["templates", "charts", "crds"].contains(&part))
+            || files.values().any(|bytes| memchr::memmem::find(bytes, b".Files").is_some());
+        if is_read && !ends.any(|end| ignored.holds(&folder[..end], true)) {
+            return Err(absent_submodule(format!("the chart's {folder}")));
+        }
+    }
+    Ok(())
 }
 
 fn dependency_of(cx: &mut Cx<'_>, parent: &Place, dependency: &Missing) -> Result<Chart, Diagnostic> {

@@ -9,6 +9,7 @@ use crate::query::{Cx, Db, Fact, Outcome, Scope, Traced, gather};
 use crate::release::{Entry, declared_release};
 use crate::selection::{GROUP_FILES, Rule, Selected};
 use crate::source::SourceRequest;
+use crate::world::is_lfs_pointer;
 use crate::{Diagnostic, Diagnostics, codes, files};
 
 #[derive(Debug, PartialEq)]
@@ -121,8 +122,14 @@ pub(crate) enum Candidate {
 
 #[salsa::tracked]
 pub(crate) fn candidate(db: &dyn Db, file: Place, _: ()) -> Outcome<Candidate> {
-    if files::bytes(db, &file)?.is_none() {
-        return Err(Diagnostic::error(codes::IO, format!("{file} is a link to nothing, or was just removed")).into());
+    let missing = || Diagnostic::error(codes::IO, format!("{file} is a link to nothing, or was just removed"));
+    if is_lfs_pointer(files::bytes(db, &file)?.ok_or_else(missing)?) {
+        let problem = Diagnostic::error(codes::LFS_OBJECT, format!("{file} is a Git LFS pointer, not its content"));
+        return Err(match file.source {
+            None => problem.fix("run `git lfs pull`, or list the file in the group's `source.exclude`"),
+            Some(_) => problem.fix("commit the file itself to that repository, or list it in `source.exclude`"),
+        }
+        .into());
     }
     let declared = declarations(db, file, ()).as_ref().map_err(Clone::clone)?;
     match declared.iter().find(|one| one.role() == Role::Misspelt) {

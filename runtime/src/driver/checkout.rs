@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use nyl_cache::Stamp;
 use nyl_compiler::environment::state::Operation;
+use nyl_compiler::world::is_lfs_pointer;
 use nyl_compiler::{Diagnostic, codes};
 use tempfile::TempDir;
 
@@ -21,7 +22,6 @@ use crate::Project;
 use crate::git::{Mode, Result, TreeEntry};
 use crate::process::private_folder;
 use crate::project::io_problem;
-use crate::sources::is_lfs_pointer;
 
 /// Files are dated back to 2001, so that any write shows however coarse the file system's clock is.
 const DATE: Duration = Duration::from_secs(1_000_000_000);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use gix::index::entry::Mode;
 use nyl_cache::{Digest, FileMemo, Stamp};
 use nyl_compiler::place::{Place, below};
-use nyl_compiler::world::{Bytes, Entry, EntryKind, Seen};
+use nyl_compiler::world::{Bytes, Entry, EntryKind, Seen, absent_submodule};
 use nyl_compiler::{Diagnostic, codes};
 
 use super::{Allowance, ProjectFiles, folder_in, io_problem, is_housekeeping, require_within};
@@ -30,6 +30,14 @@ impl Checkout {
     pub(super) fn new(root: &Path, repository: Option<Repository>) -> Self {
         let folder = folder_in(repository.as_ref(), root).map(|folder| Place::local(&folder));
         Self { root: root.into(), repository: repository.zip(folder) }
+    }
+
+    /// Git leaves an empty folder for a submodule that is not checked out.
+    fn is_submodule(&self, folder: &str) -> Result<bool, Diagnostic> {
+        let Some((repository, project)) = &self.repository else { return Ok(false) };
+        let unreadable = |error| Diagnostic::error(codes::GIT, format!("cannot read Git's index: {error}"));
+        let index = repository.gix().index_or_empty().map_err(unreadable)?;
+        Ok(index.entry_by_path((*project.join(folder).path).into()).is_some_and(|entry| entry.mode.is_submodule()))
     }
 
     fn hide_ignored(&self, folder: &str, entries: &mut [Entry]) -> Result<(), Box<dyn std::error::Error>> {
@@ -61,7 +69,11 @@ impl Checkout {
         found: &mut Vec<(String, Digest)>,
     ) -> Result<(), Diagnostic> {
         let unreadable = |name: &str| io_problem("read", below(chart, name));
-        for entry in fs::read_dir(self.root.join(chart).join(folder)).map_err(unreadable(folder))? {
+        let mut entries = fs::read_dir(self.root.join(chart).join(folder)).map_err(unreadable(folder))?.peekable();
+        if entries.peek().is_none() && self.is_submodule(&below(chart, folder))? {
+            return Err(absent_submodule(below(chart, folder)));
+        }
+        for entry in entries {
             let entry = entry.map_err(unreadable(folder))?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let path = below(folder, &name);
@@ -112,6 +124,9 @@ impl ProjectFiles for Checkout {
             Ok((Entry { name: name.to_string_lossy().into(), kind, visible: true }, name.to_str().is_some()))
         };
         let found = found.map(describe).collect::<io::Result<Vec<_>>>().map_err(io_problem("read", folder))?;
+        if found.is_empty() && self.is_submodule(folder)? {
+            return Ok(Some(vec![Entry::submodule_mark()]));
+        }
         let (mut entries, legible): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         self.hide_ignored(folder, &mut entries).map_err(|error| {
             Diagnostic::error(codes::GIT, format!("cannot tell what Git ignores in {folder}/: {error}"))

@@ -125,7 +125,7 @@ impl ProjectFiles for CommitFiles {
         let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
         let siblings = if folder.is_empty() { None } else { self.entries(parent)? };
         if siblings.into_iter().flatten().any(|entry| entry.path == name && entry.mode == Mode::Submodule) {
-            return Ok(Some(vec![Entry { name: ".git".into(), kind: EntryKind::Submodule, visible: false }]));
+            return Ok(Some(vec![Entry::submodule_mark()]));
         }
         let describe = |entry: TreeEntry| {
             let kind = match entry.mode {

@@ -10,11 +10,11 @@ use gix::filter::plumbing::driver::apply::Delay;
 use gix::filter::plumbing::pipeline::convert::to_worktree;
 use gix::worktree::stack::state::attributes::Source;
 use nyl_cache::Sha256;
+use nyl_compiler::world::is_lfs_pointer;
 use nyl_compiler::{Diagnostic, codes};
 
 use super::require_within;
 use crate::git::{Oid, Repository};
-use crate::sources::is_lfs_pointer;
 
 pub(super) struct Smudge {
     repository: Repository,

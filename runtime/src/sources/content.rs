@@ -40,7 +40,3 @@ pub fn holds_only_objects(bytes: &[u8]) -> bool {
         documents.all(|read| read.is_ok_and(is_object))
     })
 }
-
-pub fn is_lfs_pointer(bytes: &[u8]) -> bool {
-    bytes.len() < 1024 && bytes.starts_with(b"version https://git-lfs.github.com/spec/")
-}

@@ -29,7 +29,7 @@ use nyl_compiler::{Diagnostic, codes};
 
 pub(crate) use archive::unpack_chart;
 pub(crate) use cache::Cache;
-pub(crate) use content::{files as unpack, is_lfs_pointer};
+pub(crate) use content::files as unpack;
 use once::Once;
 pub use policy::Purpose;
 pub(crate) use policy::TIMEOUT_VARIABLE;

@@ -7,11 +7,10 @@ use std::rc::Rc;
 use nyl_compiler::chart::dependencies::{self, Origin};
 use nyl_compiler::place::Place;
 use nyl_compiler::source::SourceRequest;
-use nyl_compiler::world::{Files, MAX_CHART_BYTES};
+use nyl_compiler::world::{Files, MAX_CHART_BYTES, SUBMODULE_MARK, is_lfs_pointer};
 use nyl_compiler::{Diagnostic, codes};
 
 use super::archive::{self, Budget, Found, MAX_TREE_BYTES, Walk};
-use super::content::is_lfs_pointer;
 use super::statistics::{Operation, Subject, Unstable};
 use super::upstream::{Artifact, Upstream};
 use crate::git::{Mode, Oid, Repository};
@@ -38,9 +37,13 @@ impl<'r> Commit<'r> {
         if let Some(known) = self.folders.borrow().get(path) {
             return Ok(known.clone());
         }
-        let tree = if path.is_empty() { Some(self.id) } else { self.entry(path)?.map(|(_, id)| id) };
-        let entries = tree.map(|tree| self.mirror.listing(tree)).transpose()?.into_iter().flatten();
-        let folder: Rc<Folder> = Rc::new(entries.map(|entry| (entry.path, (entry.mode, entry.id))).collect());
+        let folder = Rc::new(match if path.is_empty() { Some((Mode::Folder, self.id)) } else { self.entry(path)? } {
+            None => Folder::new(),
+            Some(link @ (Mode::Submodule, _)) => Folder::from([(".git".into(), link)]),
+            Some((_, tree)) => {
+                self.mirror.listing(tree)?.into_iter().map(|entry| (entry.path, (entry.mode, entry.id))).collect()
+            }
+        });
         self.folders.borrow_mut().insert(path.into(), folder.clone());
         Ok(folder)
     }
@@ -59,7 +62,8 @@ impl Walk for Commit<'_> {
             Mode::Folder => Some(Found::Folder),
             Mode::File | Mode::Executable => Some(Found::File(blob()?.into())),
             Mode::Link => Some(Found::Link(String::from_utf8_lossy(&blob()?).into())),
-            Mode::Submodule => None,
+            Mode::Submodule if path.ends_with("/.git") => Some(Found::File(SUBMODULE_MARK.into())),
+            Mode::Submodule => Some(Found::Folder),
         })
     }
 

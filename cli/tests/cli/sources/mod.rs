@@ -1,5 +1,6 @@
 //! Remote sources, vendoring, Release inputs and secrets, against servers on loopback.
 
+mod absent;
 mod environments;
 mod failures;
 mod git;

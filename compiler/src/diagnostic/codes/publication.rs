@@ -18,6 +18,6 @@ codes! {
         "The source revision to compare with does not exist, or does not render.",
         "name a branch, tag or commit that renders with --source-ref, or compare with --against published";
     LFS_OBJECT = "NYL-LFS-OBJECT",
-        "A file of a commit is kept in Git LFS, and this clone's LFS store has no intact copy of it.",
+        "A file is kept in Git LFS, and no intact copy of its content is here.",
         "fetch the commit, and then its files with `git lfs fetch <remote> <commit>`";
 }
