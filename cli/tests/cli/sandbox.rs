@@ -180,6 +180,14 @@ impl Sandbox {
         self.git(&["rev-parse", "HEAD"])
     }
 
+    /// Records a submodule as a clone without `--recurse-submodules` has it.
+    pub fn submodule(&self, repository: &str, path: &str) -> &Self {
+        fs::create_dir_all(self.path(&format!("{repository}/{path}"))).unwrap();
+        let entry = format!("160000,{},{path}", "1".repeat(40));
+        self.git(&["-C", repository, "update-index", "--add", "--cacheinfo", &entry]);
+        self
+    }
+
     pub fn nyl_command(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_nyl"));
         command.args(arguments);

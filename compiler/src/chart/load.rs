@@ -1,5 +1,6 @@
 //! A chart's files, wherever it is.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use nyl_cache::Digest;
@@ -78,11 +79,11 @@ fn complete(cx: &mut Cx<'_>, chart: &Chart, depth: usize) -> Outcome<Loaded> {
 /// chart has no way to read passes.
 fn refuse_submodules(files: &Files) -> Result<(), Diagnostic> {
     let marks = files.iter().filter(|(_, bytes)| ***bytes == *SUBMODULE_MARK);
+    let ignored = LazyCell::new(|| Ignored::by(files.get(Ignored::FILE).map_or(&[], |rules| rules)));
+    let reads_files = LazyCell::new(|| files.values().any(|bytes| memchr::memmem::find(bytes, b".Files").is_some()));
     for folder in marks.filter_map(|(path, _)| path.strip_suffix("/.git")) {
-        let ignored = Ignored::by(files.get(Ignored::FILE).map_or(&[], |rules| rules));
         let mut ends = folder.match_indices('/').map(|(at, _)| at).chain([folder.len()]);
-        let is_read = folder.split('/').any(|part| ["templates", "charts", "crds"].contains(&part))
-            || files.values().any(|bytes| memchr::memmem::find(bytes, b".Files").is_some());
+        let is_read = folder.split('/').any(|part| ["templates", "charts", "crds"].contains(&part)) || *reads_files;
         if is_read && !ends.any(|end| ignored.holds(&folder[..end], true)) {
             return Err(absent_submodule(format!("the chart's {folder}")));
         }

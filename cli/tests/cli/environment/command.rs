@@ -206,8 +206,7 @@ fn listed_files_have_their_lfs_content_and_neither_a_pointer_nor_a_submodule_pas
     let id = nyl_cache::Sha256::of(b"content").to_string();
     let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 7\n");
     dev.write(".gitattributes", "*.bin filter=lfs\n").write("data/large.bin", pointer);
-    fs::create_dir_all(dev.path("library/inner")).unwrap();
-    dev.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},library/inner", "1".repeat(40))]);
+    dev.submodule(".", "library/inner");
     let reads = with(shell("test \"$(cat data/large.bin)\" = content"), json!({"files": ["data"]}));
     dev.declare(json!({"reads": reads, "nested": {"files": ["library"]}, "other": {}}));
     assert_code(&dev.expect("reconcile", 3, "nested:failed other:executed reads:failed"), "NYL-LFS-OBJECT");

@@ -1,21 +1,9 @@
 //! Files that Git knows of and did not bring never pass for files that are not there.
 
-use std::fs;
-
 use super::{chart, project};
-use crate::sandbox::{Sandbox, config_map, release};
+use crate::sandbox::{config_map, release};
 
 const UPSTREAM: &str = "../upstream/repo";
-
-impl Sandbox {
-    /// Records a submodule as a clone without `--recurse-submodules` has it.
-    fn submodule(&self, repository: &str, path: &str) -> &Self {
-        fs::create_dir_all(self.path(&format!("{repository}/{path}"))).unwrap();
-        let entry = format!("160000,{},{path}", "1".repeat(40));
-        self.git(&["-C", repository, "update-index", "--add", "--cacheinfo", &entry]);
-        self
-    }
-}
 
 fn includes(glob: &str) -> String {
     release("web", &format!("spec: {{include: ['{glob}']}}\n"))
