@@ -129,9 +129,11 @@ impl Walk<'_> {
         match &self.selection.rule {
             Rule::Visible(_) => false,
             Rule::Project | Rule::Group { .. } => !self.exclude.is_match(below(folder, ".git")),
+            // From `**` on, or from braces that span a `/`, a part no longer stands for one folder.
             Rule::Include(glob) => (glob.split('/').take_while(|part| !part.contains("**")))
+                .map_while(|part| globs(&[part], true).ok())
                 .zip(folder.split_terminator('/'))
-                .all(|(part, name)| globs(&[part], true).map_or(true, |part| part.is_match(name))),
+                .all(|(part, name)| part.is_match(name)),
         }
     }
 }

@@ -23,6 +23,18 @@ fn a_submodule_that_is_not_checked_out_fails_what_would_read_it() {
 }
 
 #[test]
+fn every_form_of_glob_that_reaches_into_a_submodule_fails() {
+    for glob in ["*/*/*.yaml", "{own,lib}/?/*.yaml", "{own/a/b,own/x,lib/y}/*.yaml", "[lo]*/**/*.yaml"] {
+        let sandbox = project();
+        // The group's own walk must not be what finds it.
+        sandbox.edit("gitops.yaml", "{path: apps}", "{path: apps, recursive: false}");
+        sandbox.write("apps/own/x/m.yaml", config_map("m", ""));
+        sandbox.write("apps/web.yaml", includes(glob)).render(&[]).succeeds();
+        sandbox.submodule(".", "apps/lib/y").render(&[]).fails("NYL-GIT").says("apps/lib/y is a submodule");
+    }
+}
+
+#[test]
 fn a_submodule_that_nothing_reads_or_that_is_checked_out_is_no_problem() {
     let sandbox = project();
     sandbox.write_chart("db", &chart("db", "1.0.0", "own")).uses_chart("db", "name: ./db");
