@@ -1,13 +1,14 @@
-//! The reference pages that are made from the program. `NYL_UPDATE_DOCS=1` rewrites them.
+//! The README, and the reference pages that are made from the program. `NYL_UPDATE_DOCS=1` rewrites the latter.
 
 use std::fmt::Write;
 use std::fs;
+use std::process::Command;
 
 use nyl_compiler::codes::SUBJECTS;
 use nyl_compiler::schema::{self, RESOURCES};
 use nyl_yaml::Value;
 
-use crate::sandbox::{Sandbox, repository_root};
+use crate::sandbox::{Run, Sandbox, copy_folder, files, fixture, repository_root};
 
 fn check(page: &str, text: &str) {
     let path = repository_root().join("docs").join(page);
@@ -148,4 +149,22 @@ fn the_resource_reference_has_every_field_of_the_schemas() {
         table(resource.kind, format!("`apiVersion: {}`. See {guide}.", resource.api_versions[0]), &resource.schema());
     }
     check("resources.md", &page);
+}
+
+#[test]
+fn the_readmes_first_command_finds_the_program_and_renders() {
+    let readme = fs::read_to_string(repository_root().join("README.md")).unwrap();
+    let arguments = readme.lines().find_map(|line| line.strip_prefix("cargo run --release -- ")).unwrap();
+
+    // Among several programs, `cargo run` starts none unless exactly one is the default.
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(repository_root());
+    let metadata = Run::of(&mut cargo).succeeds().json();
+    let packages = metadata["packages"].as_array().unwrap();
+    assert_eq!(packages.iter().filter_map(|package| package["default_run"].as_str()).collect::<Vec<_>>(), ["nyl"]);
+
+    let sandbox = Sandbox::empty();
+    copy_folder(&fixture("shop"), &sandbox.path("fixtures/shop"));
+    sandbox.nyl(&arguments.split(' ').collect::<Vec<_>>()).succeeds();
+    assert!(files(&sandbox.path("rendered")).values().any(|text| text.contains("kind: Deployment")));
 }
