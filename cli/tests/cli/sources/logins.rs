@@ -8,8 +8,8 @@ use super::server::{Reply, Request, Server, basic};
 use super::{packaged, project};
 use crate::sandbox::Run;
 
-/// Pulls `oci://HOST/project` and `db` with this entry in Docker's `auths`. The registry wants the header `wanted`, and
-/// `grant` is its token service.
+/// Pulls `oci://HOST/project` and `db` with this entry for the project in Docker's `auths`. The registry wants the
+/// header `wanted`, and `grant` is its token service.
 fn pull(login: Value, challenge: &str, wanted: &str, grant: fn(&Request) -> Reply) -> Run {
     let sandbox = project();
     let registry = Server::https();
@@ -29,7 +29,9 @@ fn pull(login: Value, challenge: &str, wanted: &str, grant: fn(&Request) -> Repl
         _ => Reply::ok(archive.clone()),
     });
     let host = registry.host();
-    let logins = json!({"auths": {&host: login}, "credHelpers": null, "credsStore": null});
+    let other = json!({"auth": BASE64_STANDARD.encode("other:wrong")});
+    let auths = json!({&host: other, format!("{host}/project"): login});
+    let logins = json!({"auths": auths, "credHelpers": null, "credsStore": null});
     sandbox.write("../home/.docker/config.json", logins.to_string());
     let chart = format!("repository: 'oci://{host}/project', name: db, version: 1.0.0");
     sandbox.uses_chart("db", &chart).render(&[])

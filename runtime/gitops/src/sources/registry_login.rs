@@ -40,7 +40,7 @@ impl<'c> Challenge<'c> {
 
     /// Returns the `Authorization` header with which to pull the repository `path` of `host`.
     pub fn answer(&self, host: &str, path: &str) -> Result<Option<HeaderValue>, Diagnostic> {
-        let login = credentials::registry_login(host);
+        let login = credentials::registry_login(host, path);
         if !self.wants_token {
             return Ok(password(login?.as_ref()));
         }

@@ -1,5 +1,6 @@
 //! What `docker login` and `helm registry login` have recorded, in their files or with a credential helper.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
@@ -61,14 +62,14 @@ pub fn registry_certificates(host: &str) -> Tls {
     }
 }
 
-/// Returns the login to a registry: Helm's own, or else Docker's, or else the one that buildah is given.
-pub fn registry_login(host: &str) -> Result<Option<Login>, Diagnostic> {
+/// Returns the login to a repository: Helm's own, or else Docker's, or else the one that buildah is given.
+pub fn registry_login(host: &str, repository: &str) -> Result<Option<Login>, Diagnostic> {
     let docker = docker_folder();
     let helm = helm_file("HELM_REGISTRY_CONFIG", "registry/config.json");
     let docker = docker.map(|folder| folder.join("config.json"));
     for path in [helm, docker, variable("REGISTRY_AUTH_FILE")] {
         let config: DockerConfig = read(path.as_deref(), |text| serde_json::from_str(text).ok())?;
-        if let Some(login) = config.login(server(host))? {
+        if let Some(login) = config.login(server(host), repository)? {
             return Ok(Some(login));
         }
     }
@@ -90,22 +91,59 @@ fn server(key: &str) -> &str {
     }
 }
 
+/// How well a key of a file of logins fits a repository, from best to worst.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    /// The key names the repository or a namespace above it, as buildah's may. The longest is the best.
+    Namespace(Reverse<usize>),
+    /// The key is the one that `docker login` writes.
+    Server,
+    /// The key is another name of the server, or a URL on it.
+    Alias,
+    /// The key names another namespace, which Docker takes for the whole server.
+    OtherNamespace,
+}
+
+fn fit(key: &str, wanted: &str, repository: &str) -> Option<Fit> {
+    // Docker's login through a browser keeps tokens below this key that are not for the registry.
+    let is_below_hub = key.starts_with(DOCKER_HUB) && key != DOCKER_HUB;
+    if is_below_hub || server(key) != wanted {
+        return None;
+    }
+    let namespace = key.trim_end_matches('/').split_once('/');
+    Some(match namespace.filter(|_| !key.contains("://")) {
+        Some((_, path)) if format!("{repository}/").starts_with(&format!("{path}/")) => {
+            Fit::Namespace(Reverse(path.len()))
+        }
+        Some(_) => Fit::OtherNamespace,
+        None if key == wanted => Fit::Server,
+        None => Fit::Alias,
+    })
+}
+
+/// Returns the entries that fit a repository of the server `wanted`, the best first.
+fn fitting<'e, T>(
+    entries: Option<&'e BTreeMap<String, T>>,
+    wanted: &str,
+    repository: &str,
+) -> Vec<&'e T> {
+    let entries = entries.into_iter().flatten();
+    let fits = entries.filter_map(|(key, entry)| Some((fit(key, wanted, repository)?, entry)));
+    let mut fits = Vec::from_iter(fits);
+    fits.sort_by(|(one, _), (other, _)| one.cmp(other));
+    fits.into_iter().map(|(_, entry)| entry).collect()
+}
+
 impl DockerConfig {
-    /// Returns the login to `wanted`. A credential helper's answer wins over what the file itself holds.
-    fn login(&self, wanted: &str) -> Result<Option<Login>, Diagnostic> {
-        let mut helpers = self.cred_helpers.iter().flatten();
-        let own_helper =
-            helpers.find_map(|(key, helper)| (server(key) == wanted).then_some(helper));
-        let helped = match own_helper.or(self.creds_store.as_ref()) {
+    /// Returns the login to a repository of `wanted`. A credential helper's answer wins over what the file itself holds.
+    fn login(&self, wanted: &str, repository: &str) -> Result<Option<Login>, Diagnostic> {
+        let helpers = fitting(self.cred_helpers.as_ref(), wanted, repository);
+        let helped = match helpers.first().copied().or(self.creds_store.as_ref()) {
             Some(helper) if !helper.is_empty() => ask_helper(helper, wanted)?,
             _ => None,
         };
-        let mut written = self
-            .auths
-            .iter()
-            .flatten()
-            .filter(|(key, _)| server(key) == wanted);
-        Ok(helped.or_else(|| written.find_map(|(_, entry)| written_login(wanted, entry))))
+        let mut written = fitting(self.auths.as_ref(), wanted, repository).into_iter();
+        Ok(helped.or_else(|| written.find_map(|entry| written_login(wanted, entry))))
     }
 }
 
@@ -163,5 +201,59 @@ fn ask_helper(helper: &str, server: &str) -> Result<Option<Login>, Diagnostic> {
             let problem = failed(format!("it gave no login ({})", output.status));
             Err(problem.fix(format!("run `echo {server} | {program} get` to see why")))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use super::*;
+
+    /// Returns the key whose login is used for the repository `team/db` of `host`.
+    fn chosen(host: &str, keys: &[&str]) -> Option<String> {
+        let entry = |key: &str| json!({"auth": BASE64_STANDARD.encode(format!("user:{key}"))});
+        let config = DockerConfig {
+            auths: Some(keys.iter().map(|&key| (key.into(), entry(key))).collect()),
+            ..DockerConfig::default()
+        };
+        match config.login(server(host), "team/db").unwrap()? {
+            Login::Password { password, .. } => Some(password),
+            Login::RefreshToken(_) | Login::AccessToken(_) => None,
+        }
+    }
+
+    #[test]
+    fn the_key_that_fits_best_wins() {
+        let hub = ["docker.io/team", DOCKER_HUB, "docker.io", "docker.io/a"];
+        let other = [
+            "r.test/team/db",
+            "r.test/team/",
+            "r.test",
+            "https://r.test/v1/",
+            "r.test/te",
+        ];
+        for (host, best_first) in [
+            ("docker.io", &hub[..]),
+            ("index.docker.io", &hub),
+            ("registry-1.docker.io", &hub),
+            ("r.test", &other),
+        ] {
+            for (position, best) in best_first.iter().enumerate() {
+                assert_eq!(chosen(host, &best_first[position..]).unwrap(), *best);
+            }
+        }
+    }
+
+    #[test]
+    fn other_servers_and_the_tokens_of_a_browser_login_are_not_used() {
+        let keys = [
+            "https://index.docker.io/v1/access-token",
+            "https://index.docker.io/v1/refresh-token",
+            "docker.io.test",
+            "r.test:5000/team",
+        ];
+        assert_eq!(chosen("docker.io", &keys), None);
+        assert_eq!(chosen("r.test", &keys), None);
     }
 }
