@@ -26,8 +26,11 @@ pub(super) fn job_link(lookup: impl Fn(&str) -> Option<String>) -> Option<String
         })?;
         let server = variable("GITHUB_SERVER_URL")?;
         let repository = variable("GITHUB_REPOSITORY")?;
+        // From 1.26 on, Gitea takes the number for a run's ID unless it is told otherwise.
+        let is_gitea = is_numbered && variable("FORGEJO_ACTIONS").is_none();
+        let query = if is_gitea { "?by_index=1" } else { "" };
         Some(format!(
-            "{}/{repository}/actions/runs/{run}",
+            "{}/{repository}/actions/runs/{run}{query}",
             server.trim_end_matches('/')
         ))
     };
@@ -52,6 +55,10 @@ mod tests {
         );
         assert_eq!(
             link(&format!("{actions} GITEA_ACTIONS=true")).unwrap(),
+            "https://h.test/o/r/actions/runs/3?by_index=1"
+        );
+        assert_eq!(
+            link(&format!("{actions} FORGEJO_ACTIONS=true")).unwrap(),
             "https://h.test/o/r/actions/runs/3"
         );
         assert!(
