@@ -16,7 +16,7 @@ macro_rules! digest_type {
 
         impl $name {
             fn with_hex<T>(&self, use_it: impl FnOnce(&str) -> T) -> T {
-                use_it(&blake3::Hash::from_bytes(self.0).to_hex())
+                use_it(faster_hex::hex_encode(&self.0, &mut [0; 64]).expect("each byte has two digits"))
             }
         }
 
@@ -33,10 +33,10 @@ macro_rules! digest_type {
         }
 
         impl FromStr for $name {
-            type Err = hex::FromHexError;
+            type Err = faster_hex::Error;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                hex::FromHex::from_hex(text).map(Self)
+                faster_hex::hex_decode_array(text.as_bytes()).map(Self)
             }
         }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::NamedTempFile;
 
 use crate::{Digest, Record, Records};
@@ -122,6 +123,11 @@ impl Store {
             .or_else(|_| private_folder(folder).and(NamedTempFile::new_in(folder)))?;
         for part in parts {
             file.write_all(part)?;
+        }
+        // ext4 flushes a file that is renamed over another, which a sealed entry does not need. After an exchange,
+        // dropping `file` removes the old one.
+        if renameat_with(CWD, file.path(), CWD, &path, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
         }
         file.persist(&path).map(drop).map_err(|failed| failed.error)
     }

@@ -20,7 +20,7 @@ struct PendingRelease<'e> {
     entry: &'e ReleaseFile,
     forecast: Forecast,
     /// A guess at how long its charts take.
-    weight: usize,
+    weight: u64,
 }
 
 /// Returns what `work` makes of each item, in their order. Each item goes to whichever core is free, and each core has a

@@ -2,11 +2,12 @@
 //! thing may have changed, its probe is bumped, the query looks again, and salsa stops there if it saw the same.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use nyl_cache::Digest;
 use salsa::{Durability, Setter};
 
+use super::held::RecentlyUsed;
 use super::world::World;
 use super::{Db, Fact, Options, Scope, Sharing};
 
@@ -45,6 +46,7 @@ struct Outside {
     answers: AnswerTable,
     probes: Arc<Mutex<HashMap<Watched, Probe>>>,
     sharing: Arc<Mutex<Weak<Sharing>>>,
+    recently_used: Arc<Mutex<RecentlyUsed>>,
 }
 
 /// The function that returns the digest of today's answer to a fact. It names the queries of every stage, so the
@@ -76,9 +78,16 @@ impl Database {
             storage: salsa::Storage::new(listener),
         };
         // The input is a singleton, so queries find it without a handle.
-        let _ = Outside::builder(world, options, answers, Arc::default(), Arc::default())
-            .durability(Durability::NEVER_CHANGE)
-            .new(&db);
+        let _ = Outside::builder(
+            world,
+            options,
+            answers,
+            Arc::default(),
+            Arc::default(),
+            Arc::default(),
+        )
+        .durability(Durability::NEVER_CHANGE)
+        .new(&db);
         db
     }
 }
@@ -113,6 +122,11 @@ pub(super) fn sharing(db: &dyn Db) -> Option<Arc<Sharing>> {
         .upgrade()
 }
 
+pub(super) fn recently_used(db: &dyn Db) -> MutexGuard<'_, RecentlyUsed> {
+    let recent = Outside::get(db).recently_used(db);
+    recent.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Returns the world for a query that is about to look at `what`, and makes that query depend on its probe.
 pub(crate) fn observe(db: &dyn Db, what: Watched) -> &dyn World {
     let probes = Outside::get(db).probes(db);
@@ -140,6 +154,7 @@ pub(crate) fn watched(db: &dyn Db) -> Vec<Watched> {
 
 /// Bumps the probe of each thing that may have changed.
 pub(crate) fn refresh(db: &mut Database, may_have_changed: impl Fn(&Watched) -> bool) {
+    *recently_used(db) = RecentlyUsed::of_watch();
     for (what, probe) in probes(db) {
         if !may_have_changed(&what) {
             continue;

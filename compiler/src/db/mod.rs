@@ -11,6 +11,7 @@
 
 mod acceptance;
 mod fact;
+mod held;
 mod host;
 mod keys;
 pub(crate) mod names;
@@ -27,6 +28,7 @@ pub mod world;
 pub use acceptance::{Acceptance, SubjectGlob};
 pub(crate) use fact::SETTINGS_FILE;
 pub use fact::{Fact, Kind, Rule, Scope, Selection};
+pub(crate) use held::Held;
 pub use host::Watched;
 pub(crate) use host::{
     AnswerTable, Database, EventListener, answer, observe, options, refresh, share, watched, world,

@@ -1,5 +1,6 @@
 //! Traces, and the [`Tracer`] through which a traced query reads.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,7 +13,7 @@ use super::host::{answer, sharing};
 use super::pack::Piece;
 use super::source::SourceRequest;
 use super::world::{Bytes, Event, Files, HelmArguments, MAX_CHART_BYTES, Seen};
-use super::{Db, Fact, Pack, PackWriter, Scope, Sharing, Written, world};
+use super::{Db, Fact, Held, Pack, PackWriter, Scope, Sharing, Written, world};
 
 /// Facts with the digests of their answers, in the order in which they were first read.
 pub type Trace = Arc<[(Fact, Digest)]>;
@@ -124,6 +125,15 @@ impl<'db> Tracer<'db> {
         let mut pack = Pack::default();
         pack.push(Piece::keep(self.db, bytes));
         pack
+    }
+
+    /// Returns a held value. If it was freed, `make_again` must read only what was read to make it.
+    pub(crate) fn held<T: Any + Send + Sync, E>(
+        &mut self,
+        held: &Held<T>,
+        make_again: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<Arc<T>, E> {
+        held.get(self.db, || make_again(self))
     }
 
     /// Returns what the targets share, if several are being rendered.

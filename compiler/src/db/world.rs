@@ -40,6 +40,25 @@ pub type Files = BTreeMap<String, Bytes>;
 /// What was found, `None` if nothing is there, or why it could not be looked at.
 pub type Seen<T> = Result<Option<T>, Diagnostic>;
 
+/// One file of a chart's folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DigestedFile {
+    /// The path below the folder.
+    pub path: String,
+    pub digest: Digest,
+    pub size: u64,
+}
+
+impl DigestedFile {
+    pub fn of(path: impl Into<String>, bytes: &[u8]) -> Self {
+        Self {
+            path: path.into(),
+            digest: Digest::of(bytes),
+            size: bytes.len() as u64,
+        }
+    }
+}
+
 /// One name in the listing of a folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FolderEntry {
@@ -273,7 +292,7 @@ pub trait World: Send + Sync {
 
     /// Returns the digest of every file below a folder, following links and sorted by path. A folder of more than
     /// [`MAX_CHART_BYTES`] is refused.
-    fn digests(&self, folder: &str) -> Seen<Vec<(String, Digest)>>;
+    fn digests(&self, folder: &str) -> Seen<Vec<DigestedFile>>;
 
     /// Returns the `NYL_*` variables that templates may read, as a mapping.
     fn variables(&self) -> Result<Arc<Value>, Diagnostic>;

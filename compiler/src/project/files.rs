@@ -9,8 +9,8 @@ use crate::db::place::Place;
 use crate::db::source::SourceRequest;
 use crate::db::world;
 use crate::db::world::{
-    BROKEN_LINK_MARK, Bytes, Destination, EntryKind, Files, FolderEntry, SUBMODULE_MARK, Seen,
-    absent_submodule,
+    BROKEN_LINK_MARK, Bytes, Destination, DigestedFile, EntryKind, Files, FolderEntry,
+    SUBMODULE_MARK, Seen, absent_submodule,
 };
 use crate::db::{Db, Fact, FilePath, PlaceKey, SourceKey, Tracer, Watched, observe};
 
@@ -24,7 +24,7 @@ pub(crate) struct ProjectFile {
 /// The digests of everything below a folder.
 #[derive(Debug, PartialEq)]
 pub(crate) struct FolderDigests {
-    pub(crate) files: Vec<(String, Digest)>,
+    pub(crate) files: Vec<DigestedFile>,
     pub(crate) digest: Digest,
 }
 
@@ -52,9 +52,16 @@ pub(crate) fn folder<'db>(db: &'db dyn Db, key: FilePath<'db>) -> Seen<FolderDig
     let path = key.path(db);
     let files = observe(db, Watched::Folder(path.clone())).digests(path)?;
     Ok(files.map(|files| FolderDigests {
-        digest: Digest::of_value(&files),
+        digest: folder_digest(&files),
         files,
     }))
+}
+
+/// Returns the answer to a folder's fact. It is part of a unit's execution key, so it must not change.
+pub(crate) fn folder_digest(files: &[DigestedFile]) -> Digest {
+    Digest::of_value(&Vec::from_iter(
+        files.iter().map(|it| (&it.path, it.digest)),
+    ))
 }
 
 #[salsa::tracked(lru = 65536)]

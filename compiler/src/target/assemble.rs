@@ -68,6 +68,7 @@ pub(super) fn assemble(tracer: &mut Tracer<'_>) -> Outcome<Tree> {
     ));
     files.sort_by(|a, b| a.path.cmp(&b.path));
     folders::keep_empty(&members, &mut files, &mut made);
+    files.shrink_to_fit();
     problems.extend(folders::oversized(tracer, &members, &files));
     let mut packs: Vec<_> = members
         .iter()

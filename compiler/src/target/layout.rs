@@ -89,7 +89,7 @@ pub(super) fn paths(folder: &str, objects: &[(&Identity, Option<&str>)]) -> Vec<
     let mut paths = Vec::with_capacity(stems.len());
     for (stem, (identity, _)) in stems.iter().zip(objects) {
         if uses.len() == stems.len() || uses[&stem.to_lowercase()] == 1 {
-            paths.push(format!("{folder}/{stem}.yaml"));
+            paths.push([folder, "/", stem, ".yaml"].concat());
             continue;
         }
         let ordinal = twins.entry(identity).or_default();

@@ -12,10 +12,10 @@ use super::lock;
 use crate::db::repository::Published;
 use crate::db::source::SourceRequest;
 use crate::db::world::{
-    Blob, Bytes, Destination, Event, Files, FolderEntry, HelmArguments, Relevance, Rotation, Seen,
-    World,
+    Blob, Bytes, Destination, DigestedFile, Event, Files, FolderEntry, HelmArguments, Relevance,
+    Rotation, Seen, World,
 };
-use crate::project::files::{destination_among, entries_of, files_below};
+use crate::project::files::{destination_among, entries_of, files_below, folder_digest};
 use crate::project::relevance;
 
 /// A world that a test edits between renders. Several compilers can share one, as processes share a cache.
@@ -147,9 +147,9 @@ impl MemoryWorld {
     }
 }
 
-fn digests_below(files: &Files, folder: &str) -> Vec<(String, Digest)> {
+fn digests_below(files: &Files, folder: &str) -> Vec<DigestedFile> {
     files_below(files, folder)
-        .map(|(path, bytes)| (path.into(), Digest::of(bytes)))
+        .map(|(path, bytes)| DigestedFile::of(path, bytes))
         .collect()
 }
 
@@ -183,7 +183,7 @@ impl World for MemoryWorld {
         Ok(entries_of(&lock(&self.content).files, folder))
     }
 
-    fn digests(&self, folder: &str) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str) -> Seen<Vec<DigestedFile>> {
         let digests = digests_below(&lock(&self.content).files, folder);
         Ok((!digests.is_empty()).then_some(digests))
     }
@@ -209,7 +209,7 @@ impl World for MemoryWorld {
     }
 
     fn source(&self, request: &SourceRequest) -> Result<Digest, Diagnostic> {
-        Ok(Digest::of_value(&digests_below(&self.served(request)?, "")))
+        Ok(folder_digest(&digests_below(&self.served(request)?, "")))
     }
 
     fn source_files(

@@ -8,9 +8,8 @@ use crate::project::{
 };
 
 /// The queries that do a render's real work, from loading a chart to assembling the tree.
-const COSTLY: [&str; 5] = [
+const COSTLY: [&str; 4] = [
     "load_chart",
-    "parse_chart",
     "read_manifests",
     "compute_bundle",
     "compute_tree",
@@ -33,17 +32,17 @@ fn rendered_project() -> Project {
     project.write_release("db", &helm_chart("db", "name: ./chart", "text: a"));
     let remote = serve_chart(&project.world, "1.0.0", "remote");
     project.write_release("queue", &helm_chart("queue", &remote, "text: a"));
-    assert_eq!(costly_runs(&mut project), [2, 2, 4, 4, 1]);
+    assert_eq!(costly_runs(&mut project), [2, 4, 4, 1]);
     project
 }
 
 /// Renders, and returns how often each of [`COSTLY`] ran.
-fn costly_runs(project: &mut Project) -> [usize; 5] {
+fn costly_runs(project: &mut Project) -> [usize; 4] {
     project.render().unwrap();
     count_costly(&project.observed)
 }
 
-fn count_costly(observed: &ObservedCompiler) -> [usize; 5] {
+fn count_costly(observed: &ObservedCompiler) -> [usize; 4] {
     let executed = observed.take_executed();
     COSTLY.map(|query| executed.iter().filter(|name| *name == query).count())
 }
@@ -74,7 +73,7 @@ fn a_comment_in_a_control_file_runs_nothing_costly() {
     project
         .world
         .write("gitops.yaml", format!("# A comment.\n{CONTROL}"));
-    assert_eq!(costly_runs(&mut project), [0; 5]);
+    assert_eq!(costly_runs(&mut project), [0; 4]);
 }
 
 #[test]
@@ -84,11 +83,11 @@ fn a_value_runs_only_the_release_that_reads_it() {
         "gitops.yaml",
         CONTROL.replace("size: 1", "size: 1, unread: x"),
     );
-    assert_eq!(costly_runs(&mut project), [0, 0, 0, 0, 1]);
+    assert_eq!(costly_runs(&mut project), [0, 0, 0, 1]);
     project
         .world
         .write("gitops.yaml", CONTROL.replace("red", "green"));
-    assert_eq!(costly_runs(&mut project), [0, 0, 1, 1, 1]);
+    assert_eq!(costly_runs(&mut project), [0, 1, 1, 1]);
     assert_eq!(project.computed_releases(), ["apps/web.yaml"]);
 }
 
@@ -96,9 +95,9 @@ fn a_value_runs_only_the_release_that_reads_it() {
 fn a_secret_runs_only_the_release_that_reads_it() {
     let mut project = rendered_project();
     project.world.set_secret("unread", "x");
-    assert_eq!(costly_runs(&mut project), [0; 5]);
+    assert_eq!(costly_runs(&mut project), [0; 4]);
     project.world.set_secret("token", "second");
-    assert_eq!(costly_runs(&mut project), [0, 0, 1, 1, 1]);
+    assert_eq!(costly_runs(&mut project), [0, 1, 1, 1]);
     assert_eq!(project.computed_releases(), ["apps/api.yaml"]);
 }
 
@@ -106,7 +105,7 @@ fn a_secret_runs_only_the_release_that_reads_it() {
 fn new_values_for_a_chart_do_not_load_or_parse_it_again() {
     let mut project = rendered_project();
     project.write_release("db", &helm_chart("db", "name: ./chart", "text: b"));
-    assert_eq!(costly_runs(&mut project), [0, 0, 1, 1, 1]);
+    assert_eq!(costly_runs(&mut project), [0, 1, 1, 1]);
     assert_eq!(
         project.object("apps/db/configmap/db.yaml")["data"]["text"],
         "local-b"
@@ -119,10 +118,10 @@ fn a_changed_chart_runs_no_template_and_no_other_release() {
     project
         .world
         .write("chart/templates/note.yaml", chart_template("edited"));
-    assert_eq!(costly_runs(&mut project), [1, 1, 0, 1, 1]);
+    assert_eq!(costly_runs(&mut project), [1, 0, 1, 1]);
     assert_eq!(project.computed_releases(), ["apps/db.yaml"]);
     serve_chart(&project.world, "1.0.0", "pushed again");
-    assert_eq!(costly_runs(&mut project), [1, 1, 0, 1, 1]);
+    assert_eq!(costly_runs(&mut project), [1, 0, 1, 1]);
     assert_eq!(project.computed_releases(), ["apps/queue.yaml"]);
 }
 
@@ -134,9 +133,9 @@ fn another_process_computes_only_what_the_cache_lacks() {
         render(&observed.compiler, &["dev"]).unwrap();
         count_costly(&observed)
     };
-    assert_eq!(runs_in_new_process(), [0; 5]);
+    assert_eq!(runs_in_new_process(), [0; 4]);
     project.write_release("web", &config_map("c", "a: edited"));
-    assert_eq!(runs_in_new_process(), [0, 0, 1, 1, 1]);
+    assert_eq!(runs_in_new_process(), [0, 1, 1, 1]);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use nyl_cache::{Digest, Record, Records, Sha256};
 use nyl_compiler::World;
 use nyl_compiler::db::source::SourceRequest;
 use nyl_compiler::db::world::{
-    Blob, Bytes, Destination, Event, Files, FolderEntry, HelmArguments, Layer, Relevance, Rotation,
-    Seen,
+    Blob, Bytes, Destination, DigestedFile, Event, Files, FolderEntry, HelmArguments, Layer,
+    Relevance, Rotation, Seen,
 };
 use nyl_compiler::project::control::Published;
 use nyl_diagnostic::{Diagnostic, Redactor};
@@ -167,7 +167,7 @@ impl World for SystemWorld {
         self.project.files.listing(folder)
     }
 
-    fn digests(&self, folder: &str) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str) -> Seen<Vec<DigestedFile>> {
         self.project.files.digests(folder, &self.cache.inputs)
     }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
-use nyl_cache::{Digest, FileMemo};
-use nyl_compiler::db::world::{Bytes, Destination, EntryKind, FolderEntry, Relevance, Seen};
+use nyl_cache::FileMemo;
+use nyl_compiler::db::world::{
+    Bytes, Destination, DigestedFile, EntryKind, FolderEntry, Relevance, Seen,
+};
 use nyl_compiler::project::relevance;
 use nyl_diagnostic::{Diagnostic, codes};
 use nyl_gitops::project::{Project, ProjectFiles};
@@ -159,7 +161,7 @@ impl ProjectFiles for Draft {
         Ok(listing)
     }
 
-    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<DigestedFile>> {
         self.base.files.digests(folder, memo)
     }
 }

@@ -11,15 +11,15 @@ use nyl_yaml::Value;
 
 use super::explain::ChartExplainer;
 use super::generated::{self, ChartValues, OwnBaseline};
-use super::load::{LoadedChart, load_chart};
+use super::load::{LoadedChart, Parsed};
 use super::schemas::SchemaSources;
 use super::{
-    ChartCall, ChartKey, ChartOutput, ChartWarning, FieldPath, ParsedManifests, RandomOwner,
-    chosen_engine, dependencies, helm_version, random_seed,
+    ChartCall, ChartOutput, ChartWarning, FieldPath, ParsedManifests, RandomOwner, chosen_engine,
+    dependencies, helm_version, random_seed,
 };
 
 use crate::db::world::{Event, HelmArguments};
-use crate::db::{Db, Fact, Pack, Scope, Traced, Tracer};
+use crate::db::{Fact, Pack, Tracer};
 use crate::project::settings::HelmEngine;
 
 /// The starts of the names of the template functions that draw random values.
@@ -40,32 +40,6 @@ const DRAWING: [&str; 14] = [
     "encryptAES",
 ];
 
-/// A chart with its templates parsed, which all of its renders share.
-struct ParsedChart {
-    digest: Digest,
-    chart: Parsed,
-}
-
-impl PartialEq for ParsedChart {
-    fn eq(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
-}
-
-/// Parses the templates of a chart. It reads nothing but the loaded files, and so has their trace.
-#[salsa::tracked(lru = 32)]
-fn parse_chart<'db>(db: &'db dyn Db, key: ChartKey<'db>) -> Traced<Outcome<ParsedChart>> {
-    let chart = key.chart(db);
-    Tracer::run(db, Scope::default(), chart, |tracer, chart| {
-        let loaded = tracer.take(|db, _| load_chart(db, ChartKey::new(db, chart.clone())));
-        let loaded = loaded.as_ref().map_err(Clone::clone)?;
-        Ok(ParsedChart {
-            digest: loaded.digest,
-            chart: nyl_helm::Chart::load(&loaded.files),
-        })
-    })
-}
-
 /// Renders a chart with the chosen engine. Without an owner, a chart that draws random values gives an output without
 /// text.
 pub(super) fn render(
@@ -73,10 +47,7 @@ pub(super) fn render(
     call: &ChartCall,
     owner: Option<&RandomOwner>,
 ) -> Outcome<ChartOutput> {
-    let loaded = tracer
-        .take(|db, _| load_chart(db, ChartKey::new(db, call.chart.clone())))
-        .as_ref()
-        .map_err(Clone::clone)?;
+    let loaded = &*tracer.loaded_chart(&call.chart)?;
     let engine = *tracer.read(Fact::HelmEngine, |db, _| chosen_engine(db));
     let mut job = ChartRender {
         tracer,
@@ -87,7 +58,7 @@ pub(super) fn render(
     if engine == HelmEngine::External {
         return job.external(None);
     }
-    let parsed = job.parsed()?;
+    let parsed = loaded.parsed();
     let explainer = job.explainer(parsed);
     let Some(outcome) = job.built_in(parsed, engine == HelmEngine::Verify, HelmBuild::default())?
     else {
@@ -146,23 +117,12 @@ fn pack_manifests(tracer: &Tracer<'_>, manifests: &[Manifest]) -> Pack {
 struct ChartRender<'j, 'db> {
     tracer: &'j mut Tracer<'db>,
     call: &'j ChartCall,
-    loaded: &'db LoadedChart,
+    loaded: &'j LoadedChart,
     owner: Option<&'j RandomOwner>,
 }
 
-/// A chart as the built-in engine has loaded it, or why it could not.
-type Parsed = Result<nyl_helm::Chart, nyl_helm::Error>;
-
 impl<'j, 'db: 'j> ChartRender<'j, 'db> {
-    fn parsed(&mut self) -> Outcome<&'db Parsed> {
-        let chart = &self.call.chart;
-        let parsed = self
-            .tracer
-            .take(|db, _| parse_chart(db, ChartKey::new(db, chart.clone())));
-        Ok(&parsed.as_ref().map_err(Clone::clone)?.chart)
-    }
-
-    fn explainer(&self, parsed: &'db Parsed) -> ChartExplainer<'j> {
+    fn explainer(&self, parsed: &'j Parsed) -> ChartExplainer<'j> {
         ChartExplainer {
             chart: &self.call.chart,
             files: &self.loaded.files,
@@ -379,10 +339,10 @@ impl<'j, 'db: 'j> ChartRender<'j, 'db> {
     /// Runs the `helm` program. It would fetch what a schema refers to, past `--offline` and the vendor folder, so such
     /// a chart's values are checked here instead.
     fn run_helm(&mut self) -> Outcome<String> {
-        let LoadedChart { digest, files } = self.loaded;
+        let LoadedChart { digest, files, .. } = self.loaded;
         let mut arguments = HelmArguments::clone(&self.call.arguments);
         if !arguments.skip_schema_validation && nyl_helm::may_refer_elsewhere(files) {
-            let parsed = self.parsed()?;
+            let parsed = self.loaded.parsed();
             if let Err(error) = self.prepare(parsed, true)? {
                 let problem = self.explainer(parsed).error(&error);
                 return Err(match error.kind() {

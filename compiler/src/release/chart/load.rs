@@ -1,7 +1,7 @@
 //! A chart's files, wherever it is.
 
 use std::cell::LazyCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use nyl_cache::Digest;
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
@@ -13,15 +13,45 @@ use crate::db::place::{Place, below, is_within};
 use crate::db::source::SourceRequest;
 
 use crate::db::world::{Bytes, Files, SUBMODULE_MARK, absent_submodule};
-use crate::db::{Db, PlaceKey, Rule, Scope, Traced, Tracer};
+use crate::db::{Db, Held, PlaceKey, Rule, Scope, Traced, Tracer};
 use crate::project::files;
 
 /// The files of a chart with its dependencies, which every render of the chart shares.
-#[derive(Debug, PartialEq)]
 pub(crate) struct LoadedChart {
     pub(crate) digest: Digest,
     /// The files by their paths from the folder of `Chart.yaml`.
     pub(crate) files: Arc<Files>,
+    parsed: OnceLock<Parsed>,
+}
+
+/// A chart as the built-in engine has loaded it, or why it could not.
+pub(crate) type Parsed = Result<nyl_helm::Chart, nyl_helm::Error>;
+
+impl LoadedChart {
+    fn new(digest: Digest, files: impl Into<Arc<Files>>) -> Self {
+        Self {
+            digest,
+            files: files.into(),
+            parsed: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn parsed(&self) -> &Parsed {
+        self.parsed
+            .get_or_init(|| nyl_helm::Chart::load(&self.files))
+    }
+}
+
+/// What the database remembers of a chart.
+struct HeldChart {
+    digest: Digest,
+    chart: Held<LoadedChart>,
+}
+
+impl PartialEq for HeldChart {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
 }
 
 /// A chart's `.helmignore` rules. No render reads what they name, so it is no input of one.
@@ -47,13 +77,29 @@ impl Ignored {
     }
 }
 
-/// Returns the files of a chart. They are the same for every target.
+/// Loads the files of a chart. They are the same for every target.
 #[salsa::tracked(lru = 32)]
-pub(crate) fn load_chart<'db>(db: &'db dyn Db, key: ChartKey<'db>) -> Traced<Outcome<LoadedChart>> {
-    let chart = key.chart(db);
-    Tracer::run(db, Scope::default(), chart, |tracer, chart| {
-        complete(tracer, chart, 0)
-    })
+fn load_chart<'db>(db: &'db dyn Db, key: ChartKey<'db>) -> Traced<Outcome<HeldChart>> {
+    let Traced { value, trace } =
+        Tracer::run(db, Scope::default(), key.chart(db), |tracer, chart| {
+            complete(tracer, chart, 0)
+        });
+    let value = value.map(|loaded| {
+        let bytes = loaded.files.values().map(|bytes| bytes.len()).sum();
+        HeldChart {
+            digest: loaded.digest,
+            chart: Held::new(db, Arc::new(loaded), bytes),
+        }
+    });
+    Traced { value, trace }
+}
+
+impl Tracer<'_> {
+    pub(crate) fn loaded_chart(&mut self, chart: &Chart) -> Outcome<Arc<LoadedChart>> {
+        let held = self.take(|db, _| load_chart(db, ChartKey::new(db, chart.clone())));
+        let held = held.as_ref().map_err(Clone::clone)?;
+        self.held(&held.chart, |tracer| complete(tracer, chart, 0))
+    }
 }
 
 /// Loads a chart with the dependencies that its folder lacks. A packaged or remote chart comes with its own.
@@ -103,10 +149,7 @@ fn complete(tracer: &mut Tracer<'_>, chart: &Chart, depth: usize) -> Outcome<Loa
         }
     }
     if problems.is_empty() {
-        Ok(LoadedChart {
-            digest: Digest::of_value(&digests),
-            files: Arc::new(files),
-        })
+        Ok(LoadedChart::new(Digest::of_value(&digests), files))
     } else {
         Err(problems)
     }
@@ -238,10 +281,10 @@ impl Chart {
 fn own_files(tracer: &mut Tracer<'_>, chart: &Chart) -> Result<LoadedChart, Diagnostic> {
     let place = match chart {
         Chart::Remote(request) => {
-            return Ok(LoadedChart {
-                digest: tracer.source(request)?,
-                files: tracer.source_files(request)?.clone(),
-            });
+            return Ok(LoadedChart::new(
+                tracer.source(request)?,
+                tracer.source_files(request)?.clone(),
+            ));
         }
         Chart::Archive(place) => return unpacked(tracer, place),
         Chart::Folder(place) => place,
@@ -253,24 +296,21 @@ fn own_files(tracer: &mut Tracer<'_>, chart: &Chart) -> Result<LoadedChart, Diag
             files::refuse_broken_link(&place.join(path), bytes)?;
             files.insert(path.into(), bytes.clone());
         }
-        return Ok(LoadedChart {
-            digest: Digest::of_value(&(tracer.source(request)?, &place.path)),
-            files: Arc::new(files),
-        });
+        return Ok(LoadedChart::new(
+            Digest::of_value(&(tracer.source(request)?, &place.path)),
+            files,
+        ));
     }
     let folder = tracer
         .folder(&place.path)?
         .ok_or_else(|| changed(&place.path))?;
     let mut files = Files::new();
-    for (name, digest) in &folder.files {
-        let path = below(&place.path, name);
-        let bytes = tracer.file_with_digest(&path, *digest)?;
-        files.insert(name.clone(), bytes.ok_or_else(|| changed(&path))?);
+    for file in &folder.files {
+        let path = below(&place.path, &file.path);
+        let bytes = tracer.file_with_digest(&path, file.digest)?;
+        files.insert(file.path.clone(), bytes.ok_or_else(|| changed(&path))?);
     }
-    Ok(LoadedChart {
-        digest: folder.digest,
-        files: Arc::new(files),
-    })
+    Ok(LoadedChart::new(folder.digest, files))
 }
 
 fn unpacked(tracer: &mut Tracer<'_>, place: &Place) -> Result<LoadedChart, Diagnostic> {
@@ -283,10 +323,10 @@ fn unpacked(tracer: &mut Tracer<'_>, place: &Place) -> Result<LoadedChart, Diagn
         };
         Diagnostic::error(code, format!("{place}: {}", error.message()))
     })?;
-    Ok(LoadedChart {
-        digest: Digest::of(archive),
-        files: Arc::new(dependencies::as_folder(files)),
-    })
+    Ok(LoadedChart::new(
+        Digest::of(archive),
+        dependencies::as_folder(files),
+    ))
 }
 
 fn changed(path: &str) -> Diagnostic {

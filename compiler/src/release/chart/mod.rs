@@ -52,7 +52,7 @@ pub(crate) enum Chart {
     Remote(Arc<SourceRequest>),
 }
 
-/// A chart as the key of the queries that load and parse it.
+/// A chart as the key of the query that loads it.
 #[salsa::interned]
 pub(crate) struct ChartKey<'db> {
     chart: Chart,
@@ -92,13 +92,14 @@ impl fmt::Display for ChartCall {
 
 impl ChartCall {
     /// Returns a guess at how long the render takes, so that the slowest can start first.
-    pub(crate) fn weight(&self, db: &dyn Db) -> usize {
+    pub(crate) fn weight(&self, db: &dyn Db) -> u64 {
         match &self.chart {
             Chart::Folder(Place { source: None, path }) => {
                 files::folder(db, FilePath::new(db, path.clone()))
                     .iter()
                     .flatten()
-                    .map(|folder| folder.files.len())
+                    .flat_map(|folder| &folder.files)
+                    .map(|file| file.size)
                     .sum()
             }
             _ => 0,

@@ -4,7 +4,7 @@ pub mod gc;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::{fs, io};
 
@@ -76,8 +76,8 @@ pub struct RenderCache {
     pub inputs: FileMemo,
     /// The relevance of the YAML files that were searched for control resources.
     pub searched: FileMemo,
-    /// The SHA-256 digests of rendered files.
-    pub outputs: FileMemo,
+    /// The SHA-256 digests of rendered files. A fleet has many, so they are loaded only when they are needed.
+    outputs: OnceLock<FileMemo>,
 }
 
 impl RenderCache {
@@ -93,7 +93,7 @@ impl RenderCache {
             build: "",
             inputs: FileMemo::default(),
             searched: FileMemo::default(),
-            outputs: FileMemo::default(),
+            outputs: OnceLock::new(),
         }
     }
 
@@ -112,21 +112,14 @@ impl RenderCache {
         let store = Store::open(&root.join(RENDERS))?;
         let hold = CacheHold::take(&root).ok();
         let reads = mode == CacheMode::Use;
-        let memo = |name: &str| {
-            if reads {
-                FileMemo::load(&store, name)
-            } else {
-                FileMemo::empty(name)
-            }
-        };
+        let memo = |name: &str| memo(Some(&store).filter(|_| reads), name);
         let inputs = memo("inputs");
         // Another build may know other kinds.
         let searched = memo(&format!("searched-{:.16}", Digest::of(build.as_bytes())));
-        let outputs = memo("outputs");
         Ok(Self {
             inputs,
             searched,
-            outputs,
+            outputs: OnceLock::new(),
             store: Some(store.into()),
             storing: Mutex::default(),
             loaded: Mutex::default(),
@@ -135,6 +128,11 @@ impl RenderCache {
             reads,
             build,
         })
+    }
+
+    pub fn outputs(&self) -> &FileMemo {
+        self.outputs
+            .get_or_init(|| memo(self.readable(), "outputs"))
     }
 
     fn readable(&self) -> Option<&Store> {
@@ -248,7 +246,10 @@ impl RenderCache {
 
     /// Keeps the file digests that this run has learnt.
     pub fn save(&self) {
-        for memo in [&self.inputs, &self.searched, &self.outputs] {
+        for memo in [&self.inputs, &self.searched]
+            .into_iter()
+            .chain(self.outputs.get())
+        {
             self.write(|store| memo.save(store));
         }
         self.finish();
@@ -259,6 +260,13 @@ impl Drop for RenderCache {
     fn drop(&mut self) {
         self.finish();
     }
+}
+
+fn memo(readable: Option<&Store>, name: &str) -> FileMemo {
+    readable.map_or_else(
+        || FileMemo::empty(name),
+        |store| FileMemo::load(store, name),
+    )
 }
 
 /// Logs a failed write. The cache is free to lose anything, so it fails nothing else.

@@ -8,8 +8,9 @@ use nyl_compiler::RenderedTree;
 use nyl_compiler::compare::is_in_catalog;
 use nyl_compiler::target::{INDEX, Index};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome};
+use rayon::prelude::*;
 
-use super::site::{Journal, Site};
+use super::site::{CHUNK, Journal, Site};
 use super::{Permission, STAGING, Survey};
 use crate::ownership::{self, Claim, Destination, FileChange, Found};
 
@@ -90,6 +91,10 @@ pub(super) fn plan<'t>(
         unfinished,
         warnings,
     };
+    // Reading the packs is most of the work of planning a new tree. What fails here fails again below.
+    changes.par_iter().with_min_len(CHUNK).for_each(|change| {
+        _ = tree.file(change.path).map(|file| rendered.bytes(file));
+    });
     for change in changes {
         plan.add(&change)?;
     }

@@ -9,7 +9,7 @@ use gix::index::entry::Mode;
 use nyl_cache::{Digest, FileMemo, Stamp};
 use nyl_compiler::db::place::{Place, below};
 use nyl_compiler::db::world::{
-    Bytes, Destination, EntryKind, FolderEntry, Relevance, Seen, absent_submodule,
+    Bytes, Destination, DigestedFile, EntryKind, FolderEntry, Relevance, Seen, absent_submodule,
 };
 use nyl_compiler::project::relevance;
 use nyl_compiler::project::selection::{garbled_name, with_plain_extension};
@@ -127,7 +127,7 @@ impl Checkout {
         folder: &str,
         memo: &FileMemo,
         allowance: &mut ChartAllowance<'_>,
-        found: &mut Vec<(String, Digest)>,
+        found: &mut Vec<DigestedFile>,
     ) -> Result<(), Diagnostic> {
         let unreadable = |name: &str| io_problem("read", below(chart, name));
         let mut entries = fs::read_dir(self.root.join(chart).join(folder))
@@ -165,7 +165,11 @@ impl Checkout {
                     Ok(Digest::of(&fs::read(entry.path())?).0)
                 });
                 let digest = digest.map_err(|error| unreadable(&path)(error))?;
-                found.push((path, Digest(digest)));
+                found.push(DigestedFile {
+                    path,
+                    digest: Digest(digest),
+                    size: file.len(),
+                });
             }
         }
         Ok(())
@@ -241,7 +245,7 @@ impl ProjectFiles for Checkout {
         Ok(Some(entries))
     }
 
-    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<DigestedFile>> {
         if !self.root.join(folder).is_dir() {
             return Ok(None);
         }

@@ -4,10 +4,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nyl_cache::{Digest, FileMemo};
+use nyl_cache::FileMemo;
 use nyl_compiler::db::place::{Place, below};
 use nyl_compiler::db::world::{
-    Bytes, Destination, EntryKind, FolderEntry, MAX_CHART_BYTES, Relevance, Seen,
+    Bytes, Destination, DigestedFile, EntryKind, FolderEntry, MAX_CHART_BYTES, Relevance, Seen,
 };
 use nyl_compiler::project::relevance;
 use nyl_diagnostic::{Diagnostic, codes};
@@ -106,7 +106,7 @@ impl CommitFiles {
         chart: &str,
         folder: &str,
         allowance: &mut ChartAllowance<'_>,
-        found: &mut Vec<(String, Digest)>,
+        found: &mut Vec<DigestedFile>,
     ) -> Result<(), Diagnostic> {
         let entries = self.entries(&below(chart, folder))?.unwrap_or_default();
         for name in entries.keys().filter(|name| !is_housekeeping(name)) {
@@ -127,7 +127,7 @@ impl CommitFiles {
                 Some(Some(file)) => {
                     let bytes = self.content(&path, &file, MAX_CHART_BYTES)?;
                     allowance.spend(bytes.len() as u64)?;
-                    found.push((name, Digest::of(&bytes)));
+                    found.push(DigestedFile::of(name, &bytes));
                 }
             }
         }
@@ -212,7 +212,7 @@ impl ProjectFiles for CommitFiles {
             .map(|entries| entries.iter().map(describe).collect()))
     }
 
-    fn digests(&self, folder: &str, _: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str, _: &FileMemo) -> Seen<Vec<DigestedFile>> {
         if self.entries(folder)?.is_none() {
             return Ok(None);
         }

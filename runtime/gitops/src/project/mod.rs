@@ -10,9 +10,11 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nyl_cache::{Digest, FileMemo};
+use nyl_cache::FileMemo;
 use nyl_compiler::db::place::below;
-use nyl_compiler::db::world::{Bytes, Destination, FolderEntry, MAX_CHART_BYTES, Relevance, Seen};
+use nyl_compiler::db::world::{
+    Bytes, Destination, DigestedFile, FolderEntry, MAX_CHART_BYTES, Relevance, Seen,
+};
 use nyl_compiler::project::settings::{self, Settings};
 use nyl_compiler::release::chart::Ignored;
 use nyl_diagnostic::{Diagnostic, codes};
@@ -28,7 +30,7 @@ pub trait ProjectFiles: Send + Sync {
     fn relevance(&self, path: &str, memo: &FileMemo) -> Seen<Relevance>;
     fn destination(&self, path: &str) -> Seen<Destination>;
     fn listing(&self, folder: &str) -> Seen<Vec<FolderEntry>>;
-    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>>;
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<DigestedFile>>;
 }
 
 /// A folder with a `nyl.toml`, and the means to read its files. Clones are cheap and share those means.

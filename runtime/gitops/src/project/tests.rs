@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use nyl_cache::FileMemo;
+use nyl_compiler::db::world::DigestedFile;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -57,7 +58,7 @@ fn dots_after_a_linked_folder_leave_the_folder_that_it_leads_to() {
             .digests("deep", &FileMemo::empty("test"))
             .unwrap()
             .unwrap();
-        assert_eq!(digests, [("file".into(), nyl_cache::Digest::of(b"p/a/b"))]);
+        assert_eq!(digests, [DigestedFile::of("file", b"p/a/b")]);
     }
 }
 
@@ -83,7 +84,7 @@ fn a_link_may_name_the_checkout_from_outside_or_lead_out_if_the_chart_ignores_it
     assert_eq!(checkout, commit);
     assert_eq!(
         commit[1..3],
-        ["absolute", "around"].map(|name| (name.into(), nyl_cache::Digest::of(b"c")))
+        ["absolute", "around"].map(|name| DigestedFile::of(name, b"c"))
     );
 }
 

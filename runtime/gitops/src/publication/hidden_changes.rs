@@ -78,7 +78,7 @@ fn files_read(renderer: &Renderer, trees: &[RenderedTree]) -> BTreeSet<String> {
                 .into_iter()
                 .flatten()
                 .flatten()
-                .map(|(name, _)| below(chart, &name))
+                .map(|file| below(chart, &file.path))
                 .collect()
         }
         _ => vec![],

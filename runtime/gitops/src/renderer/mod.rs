@@ -13,6 +13,7 @@ use nyl_compiler::{Compiled, Compiler, Options, RenderedTree};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes, suggestion};
 use nyl_host::files::without_links;
 use nyl_host::git::{Oid, Repository};
+use rayon::prelude::*;
 
 use crate::baseline::Baseline;
 use crate::branch::{Branches, Freshness};
@@ -284,7 +285,7 @@ impl Renderer {
         self.keep_values_of(Baseline::Folder(folder.into()));
         self.beside_status(Some(folder), |source| {
             let names = self.target_names(targets)?;
-            let memo = &self.world.cache.outputs;
+            let cache = &self.world.cache;
             let prefix = |name: &String| {
                 self.compiler
                     .target(name)
@@ -295,7 +296,12 @@ impl Renderer {
             // Confirming or assembling a tree keeps only one core busy.
             let (rendered, surveys) = std::thread::scope(|scope| {
                 let surveys = scope.spawn(|| {
-                    Vec::from_iter(prefixes.iter().map(|at| Survey::of(folder, (*at)?, memo)))
+                    let memo = cache.outputs();
+                    Vec::from_par_iter(
+                        prefixes
+                            .par_iter()
+                            .map(|at| Survey::of(folder, (*at)?, memo)),
+                    )
                 });
                 (
                     self.folder_trees(&names),
@@ -304,7 +310,14 @@ impl Renderer {
             });
             let (trees, warnings) = rendered?;
             self.require_rotated(&trees)?;
-            match output::write(folder, &trees, &surveys, source, permission, memo) {
+            match output::write(
+                folder,
+                &trees,
+                &surveys,
+                source,
+                permission,
+                cache.outputs(),
+            ) {
                 Ok(more) => Ok((trees, [warnings, more].concat())),
                 Err(problems) => Err([warnings, problems].concat()),
             }

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use notify::event::{AccessKind, ModifyKind};
 use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
-use nyl_cache::{Digest, FileMemo};
+use nyl_cache::FileMemo;
 use nyl_compiler::db::Watched;
-use nyl_compiler::db::world::{Bytes, Destination, FolderEntry, Relevance, Seen};
+use nyl_compiler::db::world::{Bytes, Destination, DigestedFile, FolderEntry, Relevance, Seen};
 use nyl_diagnostic::{Diagnostic, codes};
 use nyl_host::links::{self, Node};
 
@@ -335,7 +335,7 @@ impl ProjectFiles for FollowedFiles {
         self.files.listing(folder)
     }
 
-    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<DigestedFile>> {
         self.follower.lock().follow_all_below(
             &self.root,
             Path::new(folder),

@@ -264,7 +264,7 @@ impl Session {
             Some(folder)
                 if cause.is_save || has_failed || !self.good.as_ref().is_some_and(is_written) =>
             {
-                let memo = &renderer.world.cache.outputs;
+                let memo = renderer.world.cache.outputs();
                 output::write(
                     folder,
                     trees,

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nyl_cache::{Digest, FileMemo};
-use nyl_compiler::db::world::{Bytes, Destination, FolderEntry, Relevance, Seen};
+use nyl_cache::FileMemo;
+use nyl_compiler::db::world::{Bytes, Destination, DigestedFile, FolderEntry, Relevance, Seen};
 use nyl_compiler::project::settings;
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
 use nyl_environment::state::EnvironmentRecord;
@@ -77,7 +77,7 @@ impl ProjectFiles for DefaultSettings {
         self.0.listing(folder)
     }
 
-    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<(String, Digest)>> {
+    fn digests(&self, folder: &str, memo: &FileMemo) -> Seen<Vec<DigestedFile>> {
         self.0.digests(folder, memo)
     }
 }
