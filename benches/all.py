@@ -33,6 +33,7 @@ def main() -> None:
         "units": [],
         "terragrunt": [],
         "previews": [],
+        "growth": [],
     }
     for name, arguments in benchmarks.items():
         print(f"## {name}\n", flush=True)

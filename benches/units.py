@@ -54,13 +54,18 @@ spec:
 """
 
 
-def make(root: Path, size: int) -> None:
-    root.mkdir()
-    (root / "nyl.toml").write_text("")
+def write(root: Path, size: int) -> None:
+    """The Environment `bench` and its units."""
     (root / "environment.yaml").write_text(ENVIRONMENT)
     width = size // LAYERS
     for layer in range(LAYERS):
         (root / f"layer{layer}.yaml").write_text("---\n".join(unit(layer, number, width) for number in range(width)))
+
+
+def make(root: Path, size: int) -> None:
+    root.mkdir()
+    (root / "nyl.toml").write_text("")
+    write(root, size)
     run("git", "init", "-q", "-b", "main", cwd=root)
     Project(root).commit()
 

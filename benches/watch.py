@@ -26,7 +26,7 @@ class Watch:
     def __init__(self, nyl: Path, project: workloads.Project) -> None:
         self.project = project
         self.output = project.root.with_suffix(".out")
-        self.argv: list[object] = [nyl, "render-tree", "--output-dir", self.output, "--progress", "off"]
+        self.argv: list[object] = [nyl, "render-tree", "--all-targets", "--output-dir", self.output, "--progress", "off"]
         self.process = subprocess.Popen(
             [*map(str, self.argv), "--watch"],
             cwd=project.root,
