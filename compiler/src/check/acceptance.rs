@@ -9,6 +9,8 @@ use super::hazards::Hazard;
 use crate::db::{Acceptance, SubjectGlob};
 use crate::project::settings;
 
+const NAMES_ON_A_LINE: usize = 4;
+
 /// The acceptances of one run. It remembers which of them have matched something, so that the rest can be reported.
 #[derive(Clone, Debug, Default)]
 pub struct Acceptances {
@@ -58,7 +60,7 @@ impl Acceptances {
             } else if self.reason_for(&problem, target).is_none() {
                 let is_refusal = problem.code.class() == Class::Refusal;
                 kept.push(if is_refusal {
-                    refusal(problem, target)
+                    refusal(problem, target.as_slice())
                 } else {
                     problem
                 });
@@ -165,7 +167,7 @@ impl Acceptances {
 }
 
 /// Returns the error for a problem that is not accepted, with the entry that would accept it after its own fix.
-pub fn refusal(mut problem: Diagnostic, target: Option<&str>) -> Diagnostic {
+pub fn refusal(mut problem: Diagnostic, targets: &[&str]) -> Diagnostic {
     let fix = format!(
         "{}\nif it is meant, pass --accept {}, or add this to {}:\n{}",
         problem.advice(),
@@ -175,22 +177,26 @@ pub fn refusal(mut problem: Diagnostic, target: Option<&str>) -> Diagnostic {
             SubjectGlob::only(problem.subject())
         )),
         settings::FILE,
-        entry_for(&problem, target)
+        entry_for(&problem, targets)
     );
     problem.severity = Severity::Error;
     problem.fix(fix)
 }
 
-/// Returns the TOML of an entry that accepts exactly this problem.
-pub fn entry_for(problem: &Diagnostic, target: Option<&str>) -> String {
+/// Returns the TOML of an entry that accepts exactly this problem in these targets, or in the project if there are none.
+pub fn entry_for(problem: &Diagnostic, targets: &[&str]) -> String {
     // A JSON string is a TOML string too.
     let subject = Value::from(SubjectGlob::only(problem.subject()));
     let mut entry = format!(
         "[[accept]]\ncode = \"{}\"\nsubject = {subject}\n",
         problem.code
     );
-    if let Some(target) = target {
-        entry += &format!("targets = [{}]\n", Value::from(target));
+    if !targets.is_empty() {
+        let names = targets.iter().map(|name| Value::from(*name).to_string());
+        let names = Vec::from_iter(names);
+        // Reports shorten long lines.
+        let lines = Vec::from_iter(names.chunks(NAMES_ON_A_LINE).map(|line| line.join(", ")));
+        entry += &format!("targets = [{}]\n", lines.join(",\n  "));
     }
     entry + "reason = \"say why\""
 }

@@ -190,7 +190,7 @@ fn conclude(
         } else {
             // The entry names no target, so that targets with the same finding show it once.
             item.findings.push(if may_be_accepted {
-                refusal(problem, None)
+                refusal(problem, &[])
             } else {
                 problem
             });

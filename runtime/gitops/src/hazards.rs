@@ -42,8 +42,11 @@ impl Renderer {
             warnings: Vec::new(),
         };
         if published.prefix.index.is_none() {
-            let is_declared = |name: &str| self.compiler.target(name).is_ok();
-            published.findings.abandoned = head.abandoned_trees(tree, owner, is_declared)?;
+            // Such a tree may be this target's, under an earlier name.
+            let is_abandoned = |target: &str, cluster: &str| {
+                cluster == tree.cluster && self.compiler.target(target).is_err()
+            };
+            published.findings.abandoned = head.abandoned_trees(tree, owner, is_abandoned)?;
         }
         // A commit that yields the published files rolls nothing back.
         let prefix = published.prefix.clone();

@@ -1,6 +1,6 @@
 //! The container images that an object names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use nyl_yaml::Value;
 
@@ -19,16 +19,30 @@ fn collect<'v>(value: &'v Value, place: &str, images: &mut BTreeMap<String, &'v 
     match value {
         Value::Object(entries) => {
             images.extend(value["image"].as_str().map(|image| (place.into(), image)));
-            entries
-                .iter()
-                .for_each(|(key, value)| collect(value, &format!("{place}/{key}"), images));
+            for (key, value) in entries {
+                collect(value, &format!("{place}/{key}"), images);
+            }
         }
-        Value::Array(items) => items.iter().enumerate().for_each(|(at, item)| {
-            let name = item["name"]
-                .as_str()
-                .map_or_else(|| at.to_string(), String::from);
-            collect(item, &format!("{place}/{name}"), images);
-        }),
+        Value::Array(items) => {
+            let mut namesakes: HashMap<_, usize> = HashMap::new();
+            for item in items {
+                let name = item["name"].as_str().unwrap_or_default();
+                let number = namesakes.entry(name).or_default();
+                *number += 1;
+                collect(item, &format!("{place}/{name}/{number}"), images);
+            }
+        }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn items_of_one_name_or_of_none_each_keep_their_image() {
+        let object = serde_json::json!({"spec": {"steps": [
+            {"name": "a", "image": "1"}, {"name": "a", "image": "2"}, {"image": "3"}, {"image": "4"},
+        ]}});
+        assert_eq!(super::images_in(&object).len(), 4);
     }
 }

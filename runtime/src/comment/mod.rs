@@ -76,6 +76,11 @@ fn body(marker: &str, markdown: &[u8], provider: Provider) -> Result<String, Dia
     let markdown = markdown
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(markdown);
+    // It would replace the last report with nothing.
+    if markdown.trim_ascii().is_empty() {
+        let problem = Diagnostic::error(codes::COMMENT_BODY, "the comment is empty");
+        return Err(problem.fix("see whether the step that writes it has failed"));
+    }
     let body = [marker.as_bytes(), b"\n\n", markdown].concat();
     if body.len() > limit {
         let message =
@@ -167,5 +172,8 @@ mod tests {
         assert_eq!(of(b"\xef\xbb\xbf# A\r\nb").unwrap(), "m\n\n# A\r\nb");
         assert_eq!(of(b"\xff\xfea\0"), None);
         assert_eq!(of(b"a\0b\0"), None);
+        for blank in ["", " \r\n", "\u{feff}\n"] {
+            assert_eq!(of(blank.as_bytes()), None);
+        }
     }
 }

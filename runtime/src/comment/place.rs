@@ -236,13 +236,14 @@ impl PullRequest {
         Ok(token.trim().into())
     }
 
-    /// The runners of Forgejo and Gitea put the job's token into each step unasked, also under GitHub's name.
+    /// `GITHUB_TOKEN` is the job's own token on GitHub, and the runners of Forgejo and Gitea put theirs there unasked.
     fn may_have(&self, token: &str, variable: Variables<'_>) -> bool {
-        let provider = Provider::Forgejo;
-        let is_of_job = detect(variable) == Some(provider)
-            && ["GITHUB_TOKEN", "GITEA_TOKEN"]
-                .into_iter()
-                .any(|name| variable(name).as_deref() == Some(token));
+        let Some(provider @ (Provider::GitHub | Provider::Forgejo)) = detect(variable) else {
+            return true;
+        };
+        let is_of_job = ["GITHUB_TOKEN", "GITEA_TOKEN"]
+            .into_iter()
+            .any(|name| variable(name).as_deref() == Some(token));
         if !is_of_job {
             return true;
         }
@@ -400,9 +401,8 @@ mod tests {
             chosen(to(Provider::Forgejo, None), &github),
             "NYL-COMMENT-PLACE"
         );
-        assert_eq!(
-            chosen(to(Provider::GitLab, None), &github),
-            "NYL-COMMENT-TOKEN"
-        );
+        for flags in [to(Provider::GitLab, None), to(Provider::GitHub, elsewhere)] {
+            assert_eq!(chosen(flags, &github), "NYL-COMMENT-TOKEN");
+        }
     }
 }

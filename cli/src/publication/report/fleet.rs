@@ -3,18 +3,23 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+use indexmap::IndexMap;
 use nyl_compiler::check::hazards::Hazard;
-use nyl_gitops::review::{ApplicationChanges, FilePatch, ObjectChange, Review};
+use nyl_gitops::review::{ApplicationChanges, FilePatch, ObjectChange, Review, Substance};
 
 use crate::terminal::counted;
 
 /// How many names a list of targets shows.
 const NAMED: usize = 12;
+/// How many forms of a change to the same fields are shown apart. More come from values that each target has of its own.
+const MOST_FORMS: usize = 4;
 
 /// Something as the first target that has it has it, with all the targets that do.
 pub(super) struct Shared<'r, T> {
     pub(super) first: T,
     pub(super) reviews: Vec<&'r Review>,
+    /// Whether the targets change the same fields, but to values of their own.
+    varies: bool,
 }
 
 /// Says which targets have something, behind what is said of it. A report on one target says nothing.
@@ -27,13 +32,40 @@ fn name_of(review: &Review) -> &str {
     &review.rendered.tree.target
 }
 
-/// Returns the lines that a patch adds and removes. Those around them may well differ from one target to the next.
-fn changed_lines(patch: &FilePatch) -> impl Iterator<Item = &str> {
-    let hunks = patch
-        .text
-        .lines()
-        .skip_while(|line| !line.starts_with("@@"));
-    hunks.filter(|line| line.starts_with(['+', '-']))
+impl<T> Shared<'_, T> {
+    /// Says which targets have it, and whether they differ in it.
+    pub(super) fn place(&self, on: Whereabouts<'_>) -> String {
+        let remark = if self.varies {
+            ", with values that differ among them"
+        } else {
+            ""
+        };
+        on(&self.reviews) + remark
+    }
+}
+
+/// An Application's name, whether it is the catalog, the targets, and whether their values differ.
+type PartKey<'r> = (Option<&'r str>, bool, Vec<&'r str>, bool);
+
+/// Returns the part of an Application's changes that has the targets of `group`.
+fn part_for<'p, 'r, T>(
+    parts: &'p mut IndexMap<PartKey<'r>, Shared<'r, ApplicationChanges>>,
+    group: &Shared<'r, (&'r ApplicationChanges, T)>,
+) -> &'p mut ApplicationChanges {
+    let (whole, _) = group.first;
+    let targets = group.reviews.iter().map(|review| name_of(review)).collect();
+    let key = (whole.name.as_deref(), whole.catalog, targets, group.varies);
+    let part = parts.entry(key).or_insert_with(|| Shared {
+        first: ApplicationChanges {
+            name: whole.name.clone(),
+            catalog: whole.catalog,
+            objects: Vec::new(),
+            images: Vec::new(),
+        },
+        reviews: group.reviews.clone(),
+        varies: group.varies,
+    });
+    &mut part.first
 }
 
 impl<'r> Fleet<'r> {
@@ -57,12 +89,41 @@ impl<'r> Fleet<'r> {
                     None => groups.push(Shared {
                         first,
                         reviews: vec![review],
+                        varies: false,
                     }),
                 }
             }
         }
         groups.sort_by_key(|group| group.reviews.len());
         groups
+    }
+
+    /// Groups as [`Self::shared`] does, by a key and by what changes. Changes to the same fields that take many forms
+    /// become one group, apart from a form that most of them have.
+    fn shared_changes<K: Eq + Hash, T>(
+        &self,
+        items: impl Fn(&'r Review) -> Vec<(K, Option<Substance>, T)>,
+    ) -> Vec<Shared<'r, T>> {
+        let mut forms: HashMap<_, (usize, HashMap<_, usize>)> = HashMap::new();
+        for (key, substance, _) in self.0.iter().flat_map(&items) {
+            let places = substance.map(|it| it.places);
+            let (total, counts) = forms.entry((key, places)).or_default();
+            *total += 1;
+            *counts.entry(substance).or_default() += 1;
+        }
+        let keyed = |(key, substance, item): (K, Option<Substance>, T)| {
+            let key = (key, substance.map(|it| it.places));
+            let (total, counts) = &forms[&key];
+            let varies = counts.len() > MOST_FORMS && 2 * counts[&substance] <= *total;
+            ((key, substance.filter(|_| !varies)), (item, varies))
+        };
+        let groups = self.shared(|review| items(review).into_iter().map(keyed).collect());
+        let flattened = |group: Shared<'r, (T, bool)>| Shared {
+            first: group.first.0,
+            varies: group.first.1,
+            reviews: group.reviews,
+        };
+        groups.into_iter().map(flattened).collect()
     }
 
     /// Returns what each review compared with what, as `describe` puts it.
@@ -98,50 +159,57 @@ impl<'r> Fleet<'r> {
         deleted
     }
 
-    /// Returns the changes of each Application. Two are the same if the same lines change in the same objects.
-    pub(super) fn applications(&self) -> Vec<Shared<'r, &'r ApplicationChanges>> {
-        self.shared(|review| {
-            let mut lines: HashMap<&str, Vec<&str>> = HashMap::new();
-            for patch in &review.patches {
-                lines
-                    .entry(&patch.path)
-                    .or_default()
-                    .extend(changed_lines(patch));
-            }
-            let key_of = |object: &'r ObjectChange| {
-                (
-                    object.change.word(),
-                    object.title(),
-                    &object.moved_from,
-                    lines.get(&*object.path).cloned(),
-                )
-            };
-            let keyed = |changes: &'r ApplicationChanges| {
-                (
-                    (
+    /// Returns the changes of each Application, in parts that each hold what the same targets have.
+    pub(super) fn applications(&self) -> Vec<Shared<'r, ApplicationChanges>> {
+        let objects = self.shared_changes(|review| {
+            let mut found = Vec::new();
+            for changes in &review.applications {
+                for object in &changes.objects {
+                    let key = (
                         &changes.name,
-                        Vec::from_iter(changes.objects.iter().map(key_of)),
-                    ),
-                    changes,
-                )
-            };
-            review.applications.iter().map(keyed).collect()
-        })
+                        object.change.word(),
+                        object.title(),
+                        &object.moved_from,
+                    );
+                    found.push((key, object.substance, (changes, object)));
+                }
+            }
+            found
+        });
+        let images = self.shared(|review| {
+            let mut found = Vec::new();
+            for changes in &review.applications {
+                let images = changes.images.iter();
+                found.extend(images.map(|image| ((&changes.name, image), (changes, image))));
+            }
+            found
+        });
+        let mut parts = IndexMap::new();
+        for group in objects {
+            part_for(&mut parts, &group)
+                .objects
+                .push(group.first.1.clone());
+        }
+        for group in images {
+            part_for(&mut parts, &group)
+                .images
+                .push(group.first.1.clone());
+        }
+        let mut parts = Vec::from_iter(parts.into_values());
+        parts.sort_by_key(|part| part.reviews.len());
+        parts
     }
 
     /// Returns the diff of each file.
     pub(super) fn patches(&self) -> Vec<Shared<'r, &'r FilePatch>> {
         let keyed = |patch: &'r FilePatch| {
             (
-                (
-                    &patch.path,
-                    patch.change.word(),
-                    Vec::from_iter(changed_lines(patch)),
-                ),
+                (&patch.path, patch.change.word()),
+                Some(patch.substance),
                 patch,
             )
         };
-        self.shared(|review| review.patches.iter().map(keyed).collect())
+        self.shared_changes(|review| review.patches.iter().map(keyed).collect())
     }
 
     /// "changes on 2 of 50".

@@ -5,7 +5,7 @@ use nyl_compiler::check::hazards::Hazard;
 use nyl_gitops::review::{ApplicationChanges, ObjectChange};
 
 use super::fleet::{Fleet, Shared, Whereabouts};
-use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, tally};
+use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary};
 use crate::markup::{
     LIMIT, LONGEST_TEXT, MARKUP, code, diagnostic, fenced, folded, inert, list, shortened, titled,
 };
@@ -80,22 +80,19 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
     let room = |page: &String| LIMIT.saturating_sub(page.len() + MARKUP);
     page += &applications(&fleet.applications(), on, room(&page));
     if extras.stats_files {
-        let files = fleet
-            .patches()
-            .into_iter()
-            .map(|Shared { first, reviews }| {
-                format!(
-                    "{} +{} −{}{}",
-                    code(&first.path),
-                    first.lines_added,
-                    first.lines_removed,
-                    on(&reviews)
-                )
-            });
+        let files = fleet.patches().into_iter().map(|file| {
+            format!(
+                "{} +{} −{}{}",
+                code(&file.first.path),
+                file.first.lines_added,
+                file.first.lines_removed,
+                file.place(on)
+            )
+        });
         page += &folded("Files", &list(files, room(&page) / 2));
     }
     if extras.stats_patch {
-        page += &folded("Diff", &patch(&fleet, room(&page)));
+        page += &folded("Diff", &patch(&fleet, on, room(&page)));
     }
     page
 }
@@ -104,7 +101,7 @@ fn refusals(fleet: &Fleet<'_>, on: Whereabouts<'_>) -> String {
     let lines = fleet
         .refused()
         .into_iter()
-        .map(|Shared { first, reviews }| {
+        .map(|Shared { first, reviews, .. }| {
             let why = first.must_recreate.join("; ").replace('`', "'");
             format!(
                 "⚠️ {}: {}{}",
@@ -122,7 +119,7 @@ fn refusals(fleet: &Fleet<'_>, on: Whereabouts<'_>) -> String {
 /// Returns the hazards, and below them the entries that would accept the open ones.
 fn hazards(fleet: &Fleet<'_>, on: Whereabouts<'_>) -> String {
     let hazards = fleet.hazards();
-    let line = |Shared { first, reviews }: &Shared<'_, &Hazard>| {
+    let line = |Shared { first, reviews, .. }: &Shared<'_, &Hazard>| {
         let problem = &first.problem;
         let said = format!(
             "**{}**: {}{}",
@@ -139,19 +136,18 @@ fn hazards(fleet: &Fleet<'_>, on: Whereabouts<'_>) -> String {
         }
     };
     let mut entries = String::new();
-    for Shared { first, reviews } in hazards
-        .iter()
-        .filter(|hazard| hazard.first.accepted.is_none())
-    {
-        for review in reviews {
-            let lines: String = entry(first, review)
-                .lines()
-                .map(|line| inert(line) + "\n")
-                .collect();
-            if entries.len() + lines.len() < ROOM_FOR_HAZARDS / 4 {
-                entries += &(lines + "\n");
-            }
+    let mut left_out = 0;
+    for hazard in hazards.iter().filter(|it| it.first.accepted.is_none()) {
+        let entry = entry(hazard.first, &hazard.reviews);
+        let lines: String = entry.lines().map(|line| inert(line) + "\n").collect();
+        if entries.len() + lines.len() < ROOM_FOR_HAZARDS / 4 {
+            entries += &(lines + "\n");
+        } else {
+            left_out += 1;
         }
+    }
+    if left_out > 0 {
+        entries += &format!("# No room for {left_out} more. The text report has them all.\n");
     }
     let heading = format!("### {}", hazards_heading(fleet.0));
     titled(
@@ -179,13 +175,13 @@ fn deletion(object: &ObjectChange) -> String {
 
 /// Those that need little room leave the more to the others.
 fn applications(
-    all: &[Shared<'_, &ApplicationChanges>],
+    all: &[Shared<'_, ApplicationChanges>],
     on: Whereabouts<'_>,
     room: usize,
 ) -> String {
     let whole: Vec<_> = all
         .iter()
-        .map(|changes| application(changes.first, &on(&changes.reviews), usize::MAX))
+        .map(|changes| application(&changes.first, &changes.place(on), usize::MAX))
         .collect();
     let fits = |share: usize| {
         whole
@@ -205,7 +201,7 @@ fn applications(
         let section = if whole.len() <= share {
             whole
         } else {
-            application(changes.first, &on(&changes.reviews), share)
+            application(&changes.first, &changes.place(on), share)
         };
         if text.len() + section.len() + MARKUP > room {
             return format!(
@@ -240,7 +236,7 @@ fn application(changes: &ApplicationChanges, whereabouts: &str, room: usize) -> 
     let mut text = format!(
         "### {}: {}{whereabouts}\n\n",
         code(name_of(changes)),
-        tally(&changes.objects)
+        summary(changes)
     );
     text += &list(
         images.chain(plain.into_iter().map(line)),
@@ -263,27 +259,27 @@ fn application(changes: &ApplicationChanges, whereabouts: &str, room: usize) -> 
 }
 
 /// As many whole files as fit, and those of folded objects last.
-fn patch(fleet: &Fleet<'_>, room: usize) -> String {
+fn patch(fleet: &Fleet<'_>, on: Whereabouts<'_>, room: usize) -> String {
     let dull = fleet
         .0
         .iter()
         .flat_map(|review| review.objects())
         .filter(|object| object.is_crd() || object.version_labels_only);
     let dull: std::collections::HashSet<_> = dull.map(|object| &object.path).collect();
-    let mut patches: Vec<_> = fleet
-        .patches()
-        .into_iter()
-        .map(|patch| patch.first)
-        .collect();
-    patches.sort_by_key(|patch| dull.contains(&patch.path));
+    let mut patches = fleet.patches();
+    patches.sort_by_key(|patch| dull.contains(&patch.first.path));
     // No line is longer than `LONGEST_TEXT`, so no fence is much longer either.
     let room = room.saturating_sub(MARKUP + 2 * LONGEST_TEXT);
     let mut shown = String::new();
     let mut left_out = 0;
     for patch in patches {
-        let text: String = patch
-            .text
-            .lines()
+        let place = patch.place(on);
+        let comment = (!place.is_empty()).then(|| format!("#{place}"));
+        let lines = comment
+            .as_deref()
+            .into_iter()
+            .chain(patch.first.text.lines());
+        let text: String = lines
             .take(LIMIT)
             .map(|line| shortened(line) + "\n")
             .collect();

@@ -166,13 +166,14 @@ fn hazard_json(hazard: &Hazard, review: &Review) -> Value {
     let problem = &hazard.problem;
     json!({
         "code": problem.code, "subject": problem.subject(), "message": problem.message, "notes": problem.notes,
-        "fix": problem.advice(), "accepted": hazard.accepted, "entry": entry(hazard, review),
+        "fix": problem.advice(), "accepted": hazard.accepted, "entry": entry(hazard, &[review]),
     })
 }
 
 /// Returns the `[[accept]]` entry for a hazard.
-fn entry(hazard: &Hazard, review: &Review) -> String {
-    entry_for(&hazard.problem, Some(&review.rendered.tree.target))
+fn entry(hazard: &Hazard, reviews: &[&Review]) -> String {
+    let targets = reviews.iter().map(|review| &*review.rendered.tree.target);
+    entry_for(&hazard.problem, &Vec::from_iter(targets))
 }
 
 /// Returns the heading above the hazards.
@@ -205,6 +206,15 @@ fn tally<'o>(objects: impl IntoIterator<Item = &'o ObjectChange> + Clone) -> Str
         .map(|(count, word)| format!("{count} {word}"))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// Returns what stands behind an Application's name. In a fleet, its images may be apart from its objects.
+fn summary(changes: &ApplicationChanges) -> String {
+    if changes.objects.is_empty() {
+        "images".into()
+    } else {
+        tally(&changes.objects)
+    }
 }
 
 fn headline(review: Option<&Review>) -> String {

@@ -6,7 +6,7 @@ use anstyle::Style;
 use nyl_gitops::review::{ApplicationChanges, Verb};
 
 use super::fleet::{Fleet, Shared, Whereabouts};
-use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, tally};
+use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary};
 use crate::markup::inert;
 use crate::terminal::{BAD, BOLD, BUSY, GOOD};
 
@@ -41,6 +41,7 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
         Shared {
             first: object,
             reviews,
+            ..
         },
     ) in fleet.deleted().into_iter().enumerate()
     {
@@ -65,7 +66,7 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
         );
     }
     for application in fleet.applications() {
-        write_application(application.first, &on(&application.reviews), &mut text);
+        write_application(&application.first, &application.place(on), &mut text);
     }
     if extras.stats_files
         && report
@@ -74,18 +75,15 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
             .any(|review| !review.patches.is_empty())
     {
         _ = writeln!(text, "\n{BOLD}Files{BOLD:#}");
-        for Shared {
-            first: file,
-            reviews,
-        } in fleet.patches()
-        {
+        for shared in fleet.patches() {
+            let file = shared.first;
             _ = writeln!(
                 text,
                 "  +{:<6}-{:<6}{}{}",
                 file.lines_added,
                 file.lines_removed,
                 inert(&file.path),
-                on(&reviews)
+                shared.place(on)
             );
         }
     }
@@ -97,7 +95,7 @@ fn write_refusals(fleet: &Fleet<'_>, on: Whereabouts<'_>, text: &mut String) {
     if !refused.is_empty() {
         _ = writeln!(text, "\n{BAD}{REFUSED_HEADING}{BAD:#}");
     }
-    for Shared { first, reviews } in refused {
+    for Shared { first, reviews, .. } in refused {
         _ = writeln!(
             text,
             "  {BAD}! {}{BAD:#}{}",
@@ -118,6 +116,7 @@ fn write_hazards(fleet: &Fleet<'_>, on: Whereabouts<'_>, text: &mut String) {
     for Shared {
         first: hazard,
         reviews,
+        ..
     } in hazards
     {
         let problem = &hazard.problem;
@@ -137,14 +136,14 @@ fn write_hazards(fleet: &Fleet<'_>, on: Whereabouts<'_>, text: &mut String) {
             _ = writeln!(text, "      accepted: {}", inert(reason));
             continue;
         }
-        let entries = Vec::from_iter(reviews.iter().map(|review| entry(hazard, review)));
+        let entry = entry(hazard, &reviews);
         let advice = [problem.advice(), "if it is meant, add this to nyl.toml:"];
         for line in problem
             .notes
             .iter()
             .map(String::as_str)
             .chain(advice)
-            .chain(entries.iter().flat_map(|entry| entry.lines()))
+            .chain(entry.lines())
         {
             _ = writeln!(text, "      {}", inert(line));
         }
@@ -156,7 +155,7 @@ fn write_application(application: &ApplicationChanges, whereabouts: &str, text: 
         text,
         "\n{BOLD}{}{BOLD:#}: {}{whereabouts}",
         inert(name_of(application)),
-        tally(&application.objects)
+        summary(application)
     );
     for object in &application.objects {
         let style = match object.change {

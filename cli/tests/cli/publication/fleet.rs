@@ -164,9 +164,75 @@ fn a_review_shows_a_shared_change_once_and_the_odd_one_first() {
 
     // One target's hazard stops the commit for all of them.
     site.commit("Lose the claim");
-    site.nyl(&["publish-tree", "--all-targets"])
+    let run = site
+        .nyl(&["publish-tree", "--all-targets"])
         .fails("NYL-HAZARD-DATA");
-    diff(&[]).succeeds().says("changes on 7 of 7");
+    assert_eq!(run.stderr.matches("error[").count(), 1, "{run}");
+    diff(&outputs).succeeds().says("changes on 7 of 7");
+
+    let page = site.read("../report.md");
+    let entries = page.split_once("```toml\n").unwrap().1;
+    let entries = entries.split_once("```").unwrap().0;
+    assert_eq!(entries.matches("[[accept]]").count(), 1, "{page}");
+    site.write("nyl.toml", entries).commit("Accept it");
+    site.nyl(&["publish-tree", "--all-targets"]).succeeds();
+}
+
+#[test]
+fn a_value_that_each_target_has_of_its_own_hides_no_odd_change() {
+    let site = fleet(8);
+    let write = |version: &str, odd: &str| {
+        let own = format!("{{name: '{version}-{{{{ target.metadata.name }}}}', a: {odd}}}");
+        let objects = [("same", format!("{{v: {version}}}")), ("own", own)].map(|(name, data)| {
+            format!(
+                "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {data}\n"
+            )
+        });
+        site.write("apps/data.yaml", release("data", &objects.concat()));
+    };
+    write("old", "kept");
+    site.commit("Add data");
+    site.nyl(&["publish-tree", "--all-targets"]).succeeds();
+    write(
+        "new",
+        "{{ 'odd' if target.metadata.name == 't7' else 'kept' }}",
+    );
+
+    let markdown = ["--stats-output", "markdown:../report.md", "--stats-patch"];
+    let run = site
+        .nyl(&[&["diff-tree", "--all-targets"][..], &markdown].concat())
+        .succeeds();
+    let parts = [
+        "1 changed (only on t7)\n",
+        "1 changed (on all but t7), with values that differ among them\n",
+        "1 changed (on all 9 targets)\n",
+    ];
+    assert!(
+        parts.map(|it| run.stderr.find(it).unwrap()).is_sorted(),
+        "{run}"
+    );
+    let page = site.read("../report.md");
+    assert_eq!(page.matches("diff --git").count(), 3, "{page}");
+    assert!(
+        page.contains("# (only on `t7`)\ndiff --git a/t7/"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_review_of_all_targets_names_one_that_has_left() {
+    let site = fleet(2);
+    site.nyl(&["publish-tree", "--all-targets"]).succeeds();
+    std::fs::remove_file(site.path("config/t1.yaml")).unwrap();
+    for against in [&[][..], &["--against", "source", "--source-ref", "HEAD"]] {
+        let diff = |choice: &[&str]| site.nyl(&[&["diff-tree"], choice, against].concat());
+        diff(&["--all-targets"])
+            .succeeds()
+            .says("NYL-TARGET-DEPARTED")
+            .says("`t1`")
+            .never_says("`t0`");
+        diff(&["-l", "tier=even"]).succeeds().never_says("t1");
+    }
 }
 
 #[test]

@@ -44,6 +44,9 @@ codes! {
     TREE_EMPTY = "NYL-TREE-EMPTY",
         "The render would take a target from some Releases to none.",
         "check the target's selector and its groups' sources; pass --allow-empty if this is meant";
+    TARGET_DEPARTED = "NYL-TARGET-DEPARTED",
+        "A target is no longer declared. nyl leaves its published tree alone, so Argo CD goes on deploying it.",
+        "restore the target; or remove its Applications from Argo CD, and then its folder from the branch";
     TREE_TAKEOVER = "NYL-TREE-TAKEOVER",
         "The tree was written by Nyl 0.5.9, and some of its objects change now that it is taken over.",
         "review these changes before you publish them";

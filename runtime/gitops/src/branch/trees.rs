@@ -60,16 +60,15 @@ impl Head {
         self.prefixes_where(published, owner, is_ours)
     }
 
-    /// Returns the trees that may be a target's under an earlier name. They are for the same Cluster, were rendered
-    /// from some of the same files, and belong to a target that the project does not have.
+    /// Returns the other trees that were rendered from some of the same files as `tree`, and whose target and Cluster
+    /// pass a test.
     pub fn abandoned_trees(
         &self,
         tree: &Tree,
         owner: Option<&IndexOwner>,
-        is_declared: impl Fn(&str) -> bool,
+        is_abandoned: impl Fn(&str, &str) -> bool,
     ) -> Result<Vec<AbandonedTree>, Diagnostic> {
-        let is_candidate =
-            |index: &IndexHeading| index.cluster == tree.cluster && !is_declared(&index.target);
+        let is_candidate = |index: &IndexHeading| is_abandoned(&index.target, &index.cluster);
         let is_shared = |(path, digest): (&String, &Sha256)| {
             path != "nyl.toml" && tree.inputs.get(path) == Some(digest)
         };

@@ -1,5 +1,6 @@
 //! Judges what each tree would do to its branch, before a commit is made of them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use nyl_compiler::check::{Acceptances, refusal};
@@ -21,6 +22,34 @@ pub(super) struct Judge<'j> {
     pub head: &'j Arc<Head>,
     pub source: &'j SourceState,
     pub acceptances: &'j mut Acceptances,
+}
+
+/// What there is to say about one tree.
+struct Judgement {
+    findings: Diagnostics,
+    /// The hazards that are not accepted.
+    hazards: Diagnostics,
+}
+
+/// Returns each diagnostic once. The refusal of a hazard has one entry that accepts it for all targets that have it.
+fn joined(judgements: &[(&str, Judgement)]) -> Diagnostics {
+    let mut holders: HashMap<&Diagnostic, Vec<&str>> = HashMap::new();
+    for (name, judgement) in judgements {
+        for hazard in &judgement.hazards {
+            holders.entry(hazard).or_default().push(name);
+        }
+    }
+    let refusals: HashMap<_, _> = holders
+        .into_iter()
+        .map(|(hazard, names)| (hazard, refusal(hazard.clone(), &names)))
+        .collect();
+    of_targets(judgements.iter().map(|(name, judgement)| {
+        let refusals = judgement.hazards.iter().map(|hazard| &refusals[hazard]);
+        (
+            *name,
+            judgement.findings.iter().chain(refusals).cloned().collect(),
+        )
+    }))
 }
 
 impl Judge<'_> {
@@ -55,7 +84,7 @@ impl Judge<'_> {
             self.acceptances.merge(&acceptances);
             findings.push((&**name, found));
         }
-        let findings = of_targets(findings);
+        let findings = joined(&findings);
         if findings.iter().any(Diagnostic::is_error) {
             return Err(findings.into_iter().filter(Diagnostic::is_error).collect());
         }
@@ -63,7 +92,7 @@ impl Judge<'_> {
         Ok(())
     }
 
-    fn judge(&mut self, draft: &mut Draft, rendered: &RenderedTree) -> Outcome<Diagnostics> {
+    fn judge(&mut self, draft: &mut Draft, rendered: &RenderedTree) -> Outcome<Judgement> {
         let tree = &*rendered.tree;
         let owner = self.request.owner.as_ref();
         let mut published = self
@@ -93,6 +122,7 @@ impl Judge<'_> {
                     .map(|notice| self.takeover(notice)),
             );
         }
+        let mut hazards = Vec::new();
         for hazard in self.renderer.hazards(
             &comparison,
             tree,
@@ -100,13 +130,15 @@ impl Judge<'_> {
             &published.findings,
             self.acceptances,
         )? {
-            findings.push(match hazard.accepted {
-                None => refusal(hazard.problem, Some(&tree.target)),
-                Some(reason) => Diagnostic::info(hazard.problem.code, hazard.problem.message)
-                    .fix(format!("nothing to do, since it is accepted: {reason}")),
-            });
+            match hazard.accepted {
+                None => hazards.push(hazard.problem),
+                Some(reason) => findings.push(
+                    Diagnostic::info(hazard.problem.code, hazard.problem.message)
+                        .fix(format!("nothing to do, since it is accepted: {reason}")),
+                ),
+            }
         }
-        Ok(findings)
+        Ok(Judgement { findings, hazards })
     }
 
     fn takeover(&self, mut notice: Diagnostic) -> Diagnostic {

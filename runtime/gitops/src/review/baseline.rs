@@ -59,6 +59,8 @@ pub(super) fn prefix(
 pub(super) struct BaselineTree {
     pub described: Baseline,
     pub findings: BranchFindings,
+    /// The targets of the commit that it was rendered from here.
+    pub declared: Arc<[String]>,
     content: Content,
     /// The commit that it was rendered from here. A published tree names its own in its index.
     source: Option<(Repository, Oid)>,
@@ -129,14 +131,15 @@ pub(super) fn of_source(
     repository: Option<&str>,
 ) -> Outcome<Vec<BaselineTree>> {
     let (repository, commit) = find(renderer, revision, repository)?;
-    let contents = render(renderer, &repository, commit, targets).map_err(|mut problems| {
-        problems.retain(Diagnostic::is_error);
-        problems.push(Diagnostic::error(
-            codes::BASELINE,
-            format!("`{revision}` ({commit}) does not render"),
-        ));
-        problems
-    })?;
+    let (contents, declared) =
+        render(renderer, &repository, commit, targets).map_err(|mut problems| {
+            problems.retain(Diagnostic::is_error);
+            problems.push(Diagnostic::error(
+                codes::BASELINE,
+                format!("`{revision}` ({commit}) does not render"),
+            ));
+            problems
+        })?;
     let tree = |content| BaselineTree {
         described: Baseline {
             against: BaselineKind::Source,
@@ -145,6 +148,7 @@ pub(super) fn of_source(
             empty: matches!(content, Content::Nothing),
         },
         findings: BranchFindings::default(),
+        declared: declared.clone(),
         content,
         source: Some((repository.clone(), commit)),
     };
@@ -194,17 +198,19 @@ pub(super) fn published(
     Ok(BaselineTree {
         described,
         findings,
+        declared: Arc::default(),
         content: Content::Published(prefix),
         source: None,
     })
 }
 
+/// Returns what each of `targets` is at a commit, and the names of all targets there.
 fn render(
     renderer: &Renderer,
     repository: &Repository,
     commit: Oid,
     targets: &[String],
-) -> Outcome<Vec<Content>> {
+) -> Outcome<(Vec<Content>, Arc<[String]>)> {
     let source = SourceState {
         commit: Some(commit.to_string()),
         dirty: false,
@@ -228,7 +234,10 @@ fn render(
                 let index = Index::of(&rendered.tree, &source);
                 contents.push(Content::Rendered(rendered, Box::new(index)));
             }
-            Ok(contents)
+            let names = declared
+                .iter()
+                .map(|target| target.control.name.to_string());
+            Ok((contents, names.collect()))
         })
 }
 

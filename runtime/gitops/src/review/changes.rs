@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::images::{self, ImageChange};
-use super::{ApplicationChanges, FilePatch, ReviewRequest};
+use super::{ApplicationChanges, FilePatch, ReviewRequest, Substance};
 use crate::mask::Masker;
 
 /// The kinds whose deletion takes other things with it, by API group, the gravest first.
@@ -48,6 +48,9 @@ pub struct ObjectChange {
     /// The rules about changes that could not be evaluated for it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub undecided: Vec<String>,
+    /// That of its diff, if it has one.
+    #[serde(skip)]
+    pub substance: Option<Substance>,
 }
 
 impl ObjectChange {
@@ -161,7 +164,7 @@ fn describe(
     let path = shown.own_path();
     let moved = sides[0].filter(|_| change == Verb::Moved);
     let RefusedUpdate { reasons, undecided } = refused.cloned().unwrap_or_default();
-    let object = ObjectChange {
+    let mut object = ObjectChange {
         change,
         api_version: shown.identity.api_version.clone(),
         kind: shown.identity.kind.clone(),
@@ -183,6 +186,7 @@ fn describe(
         },
         must_recreate: masked_texts(reasons, masker),
         undecided: masked_texts(undecided, masker),
+        substance: None,
     };
     let masked = masker.both(values);
     let masked = masked.each_ref().map(Option::as_ref);
@@ -190,6 +194,7 @@ fn describe(
     let renamed_from = moved.map(HeldObject::own_path).filter(|old| *old != path);
     let patch = (values[0] != values[1] || renamed_from.is_some())
         .then(|| FilePatch::of_object(folder, path, renamed_from, shown));
+    object.substance = patch.as_ref().map(|patch| patch.substance);
     (object, images::changes(masked), patch)
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::images::images_in;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ImageChange {
     /// `None` for a new container.
     pub before: Option<String>,

@@ -2,8 +2,10 @@
 
 mod baseline;
 mod changes;
+mod departed;
 mod images;
 mod patch;
+mod substance;
 
 use std::collections::BTreeSet;
 
@@ -28,6 +30,7 @@ pub use changes::ObjectChange;
 pub use images::ImageChange;
 pub use nyl_compiler::compare::Verb;
 pub use patch::FilePatch;
+pub use substance::Substance;
 
 /// What to compare, and how to show it.
 #[derive(Clone, Debug)]
@@ -169,6 +172,10 @@ impl Renderer {
         }
         request.selection.require_among(&known)?;
         warnings.extend(of_targets(found));
+        if request.is_of_fleet {
+            let of_source = of_source.as_ref().and_then(|all| all.first());
+            warnings.extend(self.departed_targets(&trees, of_source)?);
+        }
         let names = Vec::from_iter(targets.iter().map(String::as_str));
         warnings.extend(self.compiler.unused_acceptances(&acceptances, &names));
         Ok((reviews, warnings))

@@ -12,7 +12,7 @@ use nyl_yaml::Value;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::ReviewRequest;
+use super::{ReviewRequest, Substance};
 use crate::mask::Masker;
 
 /// The unchanged lines shown around a change.
@@ -30,6 +30,8 @@ pub struct FilePatch {
     pub lines_removed: u32,
     #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
+    pub substance: Substance,
 }
 
 impl FilePatch {
@@ -50,6 +52,7 @@ impl FilePatch {
             path,
             renamed_from,
             texts.each_ref().map(Option::as_deref),
+            Substance::of_objects(sides),
         )
     }
 
@@ -60,6 +63,7 @@ impl FilePatch {
         path: String,
         renamed_from: Option<String>,
         [before, after]: [Option<&str>; 2],
+        substance: Substance,
     ) -> Self {
         let old_path = below(folder, renamed_from.as_ref().unwrap_or(&path));
         let new_path = below(folder, &path);
@@ -103,6 +107,7 @@ impl FilePatch {
             lines_added: diff.count_additions(),
             lines_removed: diff.count_removals(),
             text,
+            substance,
         }
     }
 }
@@ -216,7 +221,13 @@ pub(super) fn of_files(
         let shown = masked
             .as_ref()
             .map_or(texts, |masked| masked.each_ref().map(Option::as_deref));
-        Ok(FilePatch::new(folder, path.into(), None, shown))
+        Ok(FilePatch::new(
+            folder,
+            path.into(),
+            None,
+            shown,
+            Substance::of_files(shown),
+        ))
     });
     patches.collect()
 }

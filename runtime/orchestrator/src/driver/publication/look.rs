@@ -104,7 +104,7 @@ fn changes_of(review: &Review) -> UnitChanges {
             message: problem.message.clone(),
             fix: problem.advice().into(),
             accepted: hazard.accepted.clone(),
-            entry: entry_for(problem, Some(&review.rendered.tree.target)),
+            entry: entry_for(problem, &[&review.rendered.tree.target]),
         });
     }
     UnitChanges {
