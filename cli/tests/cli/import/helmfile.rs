@@ -202,6 +202,86 @@ fn no_hook_is_run_wherever_it_is_declared() {
 
 #[test]
 #[ignore = "needs helm and helmfile"]
+fn no_command_runs_in_a_file_that_an_address_or_a_link_leads_to() {
+    let mut sandbox = project();
+    let ran = sandbox.root().join("ran");
+    let far = sandbox.root().join("far").display().to_string();
+    let command = format!("# {{{{ exec \"touch\" (list {ran:?}) }}}}\n");
+    let hook = format!("hooks: [{{events: [prepare], command: touch, args: [{ran:?}]}}]\n");
+    let good = "releases: [{name: web, chart: ./chart}]\n";
+    sandbox.env.insert("FAR".into(), far.clone());
+    sandbox
+        .write(
+            "../far/h.yaml.gotmpl",
+            format!("{command}{hook}releases: [{{name: a, chart: x/y}}]\n"),
+        )
+        .write("../far/v.yaml.gotmpl", format!("{command}a: b\n"))
+        .write(
+            "plain.yaml",
+            format!("---\r\nhelmfiles:\r\n- path: {far}/h.yaml.gotmpl\r\n"),
+        )
+        .write(
+            "sub/h.yaml",
+            format!("{hook}releases: [{{name: a, chart: ../chart}}]\n"),
+        );
+    for arguments in [
+        &["init", "-q", "-b", "main"][..],
+        &["add", "."],
+        &["commit", "-qm", "Add"],
+    ] {
+        Run::of(sandbox.command("git").current_dir(&far).args(arguments)).succeeds();
+    }
+    for head in [
+        format!("helmfiles: [{far}/h.yaml.gotmpl]"),
+        format!("helmfiles: ['{far}/h*']"),
+        format!("helmfiles: ['git::file://{far}@h.yaml.gotmpl?ref=main']"),
+        format!("bases: [{far}/h.yaml.gotmpl]"),
+        format!("environments: {{default: {{values: [{far}/v.yaml.gotmpl]}}}}"),
+        format!("helmfiles: [{{path: sub/h.yaml, values: [{far}/v.yaml.gotmpl]}}]"),
+        "helmfiles: [plain.yaml]".into(),
+        "{{ $far := env \"FAR\" }}\nhelmfiles:\n- path: {{ print $far \"/h.yaml.gotmpl\" | quote }}".into(),
+        format!("values: [{{far: {far}}}]\n---\nbases:\n- '{{{{ .Values.far }}}}/h.yaml.gotmpl'"),
+        "environments:\n  default:\n    values: ['{{ env \"FAR\" }}/v.yaml.gotmpl']".into(),
+    ] {
+        let run = import(&sandbox, &format!("{head}\n---\n{good}"));
+        assert!(!ran.exists(), "{head}");
+        run.exits(1).says("by a URL or an absolute path");
+    }
+    import(
+        &sandbox,
+        &format!("{{{{ tpl (readFile \"{far}/h.yaml.gotmpl\") . }}}}\n"),
+    )
+    .exits(1);
+    assert!(!ran.exists());
+    for (link, target) in [("out", far.as_str()), ("in", "sub")] {
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+        import(&sandbox, &format!("helmfiles: ['{link}/h*']\n{good}")).exits(1);
+        assert!(!ran.exists(), "{link}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm and helmfile"]
+fn a_part_that_names_other_files_is_rendered_once_and_as_it_is_written() {
+    let sandbox = project();
+    sandbox.write(
+        "sub.yaml",
+        "releases: [{name: sub, namespace: sub, chart: ./chart}]\n",
+    );
+    let helmfile = "values: [{count: 0}]\r\n---\r\n{{- $_ := set .Values \"count\" (add1 .Values.count) }}\r\n\
+        {{ define \"name\" }}sub{{ end }}\r\nhelmfiles: ['{{ template \"name\" }}.yaml']\r\n\
+        releases:\r\n- name: web\r\n  namespace: web\r\n  chart: ./chart\r\n  values:\r\n  \
+        - {count: {{ .Values.count }}, quoted: {{ `a\\b` | quote }}, tick: '``'}";
+    import(&sandbox, helmfile).succeeds();
+    let values = values_of(&sandbox, "/helmfile/web/");
+    assert_eq!(
+        json!([values["count"], values["quoted"], values["tick"]]),
+        json!([1, "a\\b", "``"])
+    );
+}
+
+#[test]
+#[ignore = "needs helm and helmfile"]
 fn nothing_from_outside_git_is_written_and_no_command_is_run() {
     let mut sandbox = project();
     let ran = sandbox.root().join("ran");

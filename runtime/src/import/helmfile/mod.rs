@@ -1,6 +1,7 @@
 //! Reads the releases of a helmfile, for each of its environments. The `helmfile` program resolves its templates.
 
 mod environments;
+mod escapes;
 mod locate;
 mod outside;
 mod program;

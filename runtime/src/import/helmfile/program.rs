@@ -12,6 +12,7 @@ use nyl_host::process::{Capture, CaptureError};
 use nyl_yaml::{Dialect, Value};
 use serde_json::json;
 
+use super::escapes;
 use super::outside::{self, Markers};
 use super::stage::{self, Stage};
 use crate::import::template::{literal, without_empty};
@@ -195,6 +196,9 @@ impl Helmfile<'_> {
             other => failed(format!("cannot run helmfile: {other}")),
         })?;
         if !captured.status.success() {
+            if let Some(problem) = escapes::stopped(&captured.stderr) {
+                return Err(problem);
+            }
             let lines: Vec<_> = captured
                 .stderr
                 .lines()
