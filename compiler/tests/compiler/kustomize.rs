@@ -373,3 +373,29 @@ fn a_slip_in_a_kustomization_has_its_line_and_shows_no_literal_of_a_secret() {
         assert!(!format!("{problems:?}").contains("HIDDEN"), "{problems:?}");
     }
 }
+
+#[test]
+fn a_literal_of_a_secret_in_the_list_of_its_files_is_not_shown() {
+    let mut project = project();
+    for item in [
+        "a=HIDDEN",
+        "HIDDEN",
+        "a=HIDDEN==",
+        "=HIDDEN",
+        "a=../../HIDDEN",
+        "a=/HIDDEN",
+        "a=https://HIDDEN.test/x",
+    ] {
+        for field in ["files", "envs"] {
+            for text in [
+                format!("secretGenerator:\n- name: s\n  {field}:\n  - {item}\n"),
+                format!("secretGenerator:\n- {field}: ['{item}']\n  name: s\n"),
+            ] {
+                project.world.write("one/kustomization.yaml", &text);
+                let shown = format!("{:?}", project.render().unwrap_err());
+                assert!(shown.contains(&format!("item 1 of `{field}`")), "{shown}");
+                assert!(!shown.to_uppercase().contains("HIDDEN"), "{text}: {shown}");
+            }
+        }
+    }
+}

@@ -9,7 +9,7 @@ use super::load::Loader;
 use crate::fields::{Fields, Pairs};
 use crate::object::{Object, metadata_mut};
 use crate::objects::Objects;
-use crate::{Error, Location, Origin, Result, Warning, WarningKind};
+use crate::{Error, ErrorKind, Location, Origin, Result, Warning, WarningKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DataKind {
@@ -169,8 +169,10 @@ impl Generator {
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let mut entries = Vec::new();
-        for path in &self.envs {
-            let file = loader.file(path)?;
+        for (index, path) in self.envs.iter().enumerate() {
+            let file = loader
+                .file(path)
+                .map_err(|error| self.without_item(error, "envs", index))?;
             let text = std::str::from_utf8(&file.bytes)
                 .map_err(|_| Error::invalid(format!("{path} is not UTF-8 text")))?;
             // The key is not shown, because it may be a line of a secret.
@@ -193,26 +195,46 @@ impl Generator {
             entries.push((key.into(), unquoted.unwrap_or(value).into()));
         }
         let mut weight = 0;
-        for source in &self.files {
+        for (index, source) in self.files.iter().enumerate() {
             let (key, path) = source
                 .split_once('=')
                 .unwrap_or((source.rsplit('/').next().unwrap_or(source), source));
             if key.is_empty() || path.is_empty() || path.contains('=') {
-                return Err(Error::invalid(format!(
-                    "`{source}` must be a path, or key=path"
-                )));
+                let error = Error::invalid(format!("`{source}` must be a path, or key=path"));
+                return Err(self.without_item(error, "files", index));
             }
-            let bytes = loader.file(path)?.bytes;
+            let file = loader.file(path);
+            let bytes = file
+                .map_err(|error| self.without_item(error, "files", index))?
+                .bytes;
             weight += bytes.len();
             if weight > nyl_yaml::MAX_BYTES {
                 return Err(Error::new(
-                    crate::ErrorKind::Limit,
+                    ErrorKind::Limit,
                     "the files take more than the limit of 64 MiB",
                 ));
             }
             entries.push((key.into(), bytes.to_vec()));
         }
         Ok(entries)
+    }
+
+    /// Returns an error about an item of `field` that does not quote it, if it may be a Secret's literal in the wrong list.
+    fn without_item(&self, error: Error, field: &str, index: usize) -> Error {
+        if self.kind != DataKind::Secret {
+            return error;
+        }
+        let number = index + 1;
+        let (kind, fault) = match error.kind {
+            ErrorKind::Restricted => (error.kind, "leads to a place that may not be read"),
+            ErrorKind::Limit => (error.kind, "is past a limit"),
+            _ => (ErrorKind::Invalid, "names no file that can be read"),
+        };
+        let message = format!(
+            "item {number} of `{field}` of the Secret `{}` {fault}; it is not shown, since it may be a value that belongs under `literals`",
+            self.name
+        );
+        Error::new(kind, message)
     }
 }
 
