@@ -257,16 +257,12 @@ fn the_listing_takes_one_fetch_and_shows_what_has_left_the_source() {
         "dev:active new:none gone:undeclared pr-1:active"
     );
     let trace = fs::read_to_string(trace).unwrap();
-    assert_eq!(
-        trace.matches("built-in: git upload-pack").count(),
-        1,
-        "{trace}"
-    );
+    assert_eq!(trace.matches("built-in: git fetch").count(), 1, "{trace}");
 
     dev.run_as_is("state delete --teardown -e gone --state-repository ../state.git")
         .succeeds();
     dev.remove("preview.yaml");
-    assert_eq!(dev.listed(), "dev:active new:none");
+    assert_eq!(dev.listed(), "dev:active new:none pr-1:undeclared");
 }
 
 #[test]
@@ -282,4 +278,40 @@ fn a_declared_environment_has_no_ttl_and_never_expires_under_a_former_instances_
     dev.run_as_is("validate").fails("NYL-FIELD-UNKNOWN");
     dev.remove("dev.yaml").edit("environment.yaml", "1h", "0s");
     dev.run_as_is("validate").fails("NYL-FIELD-INVALID");
+}
+
+#[test]
+fn the_listing_finds_a_removed_environment_whatever_its_branches_are_called() {
+    let dev = Dev::deployed(json!({"environment": {}}));
+    for (name, refs) in [
+        ("own", "desiredRef: state/own\n    observedRef: seen/own"),
+        (
+            "hidden",
+            "desiredRef: refs/state/a\n    observedRef: refs/state/b",
+        ),
+        (
+            "one",
+            "desiredRef: all\n    observedRef: all-seen\n    path: one",
+        ),
+        (
+            "two",
+            "desiredRef: all\n    observedRef: all-seen\n    path: two",
+        ),
+        (
+            "ended",
+            "desiredRef: state/ended\n    observedRef: seen/ended",
+        ),
+    ] {
+        dev.write(
+            "gone.yaml",
+            format!("{}    {refs}\n", ENVIRONMENT.replace("dev", name)),
+        );
+        dev.run_as_is(&format!("state init -e {name}")).succeeds();
+    }
+    dev.run_as_is("state delete --teardown -e ended").succeeds();
+    dev.remove("gone.yaml");
+    assert_eq!(
+        dev.listed(),
+        "dev:active hidden:undeclared one:undeclared own:undeclared two:undeclared"
+    );
 }

@@ -5,7 +5,7 @@ mod command;
 mod crashes;
 mod declarations;
 mod drift;
-mod expiry;
+pub mod expiry;
 mod graph;
 mod guide;
 mod history;

@@ -16,7 +16,7 @@ use super::expiry::has_expired;
 use super::finder::{StoreOpener, absolute_url};
 use super::pool;
 use super::session::as_warning;
-use crate::state::{ListedState, StateLocation, census};
+use crate::state::{ListedState, StateLocation, census, stray_branches};
 
 /// Two names that have nothing in common, so that what their branches share is the template's own.
 const SAMPLES: [&str; 2] = ["aaaaaaaa", "zzzzzzzzz"];
@@ -143,6 +143,33 @@ impl<'s> StateSearch<'s> {
         states
     }
 
+    /// Returns the states beside those `found` that are on branches which the source no longer names.
+    fn strays(&mut self, found: &[ListedState]) -> Vec<ListedState> {
+        let clone = self.opener.clone.as_ref();
+        let mut patterns = BTreeMap::new();
+        for url in self
+            .patterns
+            .keys()
+            .filter(|url| !self.unread.contains(*url))
+        {
+            let here = found.iter().filter(|state| state.url == *url);
+            let known = here.map(|state| state.record.name.as_str()).collect();
+            match stray_branches(url, &known, clone) {
+                Ok(branches) if branches.is_empty() => {}
+                Ok(branches) => _ = patterns.insert(url.clone(), BTreeSet::from_iter(branches)),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
+        self.patterns = patterns;
+        let mut states = self.run();
+        states.retain(|one| {
+            !found
+                .iter()
+                .any(|it| it.tip == one.tip && it.folder == one.folder)
+        });
+        states
+    }
+
     /// Returns whether a state is where the source would put it, and so can be reached by its name.
     pub fn is_declared(&self, state: &ListedState) -> bool {
         let template = state.record.instance.as_ref().map(|one| &one.template);
@@ -184,6 +211,7 @@ pub fn list_environments(
     }
     search.add_defaults();
     let mut states = search.run();
+    states.extend(search.strays(&states));
     states.retain(|state| state.record.deleted.is_none());
     for (row, location) in rows.iter_mut().zip(declared) {
         let is_own = |state: &ListedState| {

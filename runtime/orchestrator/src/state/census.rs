@@ -8,7 +8,8 @@ use nyl_host::git::{Depth, Oid, Repository, Result, Throwaway};
 
 use super::archive::is_clutter;
 use super::documents::{ENVIRONMENT, UNITS, decode};
-use super::fetch_matching;
+use super::location::{DEFAULT_PREFIX, is_missing};
+use super::{Lease, fetch_matching};
 
 /// A state as its desired branch has it, without the checkpoints of a run.
 pub struct ListedState {
@@ -63,6 +64,45 @@ pub fn census(
         }
     }
     Ok(states)
+}
+
+/// Returns the desired branches of the states that have a lease below the default prefix, are not deleted, and are not
+/// `known`. A lease holds the commit of that branch, whatever it is called.
+pub fn stray_branches(
+    url: &str,
+    known: &BTreeSet<&str>,
+    checkout: Option<&Repository>,
+) -> Result<Vec<String>> {
+    if is_missing(url) {
+        return Ok(vec![]);
+    }
+    let repository = Throwaway::new("nyl-state-", checkout)?;
+    let refs = repository.ls_remote(url, &[])?;
+    let mut leases = vec![];
+    for name in refs.keys() {
+        let environment = name
+            .strip_prefix(DEFAULT_PREFIX)
+            .and_then(|rest| rest.strip_prefix('/')?.strip_suffix("/lease"));
+        let is_stray = |environment: &str| {
+            !known.contains(environment)
+                && !refs.contains_key(&format!("{DEFAULT_PREFIX}/_deleted/{environment}/desired"))
+        };
+        if environment.is_some_and(is_stray) {
+            leases.push(name.clone());
+        }
+    }
+    let mut branches = vec![];
+    if leases.is_empty() {
+        return Ok(branches);
+    }
+    for (name, commit) in fetch_matching(&repository, url, &leases, Depth::Tip)? {
+        let tip = Lease::read(&repository, commit, &name)?.heads.desired;
+        let at_tip = refs
+            .iter()
+            .filter(|(name, commit)| Some(**commit) == tip && name.starts_with("refs/"));
+        branches.extend(at_tip.map(|(name, _)| name.clone()));
+    }
+    Ok(branches)
 }
 
 /// Returns the folder of a file that has the name of an environment's own.

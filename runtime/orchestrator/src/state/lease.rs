@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nyl_diagnostic::{Diagnostic, codes};
 use nyl_environment::Name;
 use nyl_environment::state::{Change, Mark};
-use nyl_host::git::{Edit, Oid, RefUpdate, Result};
+use nyl_host::git::{Edit, Oid, RefUpdate, Repository, Result};
 use serde::{Deserialize, Serialize};
 
 use super::documents::{decode, encode};
@@ -98,6 +98,13 @@ impl Lease {
         }
     }
 
+    /// Reads the lease in a commit of the ref `name`.
+    pub(super) fn read(repository: &Repository, commit: Oid, name: &str) -> Result<Self> {
+        decode(&repository.file(commit, FILE)?.unwrap_or_default(), &|| {
+            name.into()
+        })
+    }
+
     pub fn describe(&self) -> String {
         format!(
             "run {} on {} ({} {})",
@@ -132,10 +139,7 @@ impl Lease {
 
 impl StateStore {
     pub(super) fn read_lease(&self, commit: Oid) -> Result<Lease> {
-        decode(
-            &self.repository.file(commit, FILE)?.unwrap_or_default(),
-            &|| self.location.lease(),
-        )
+        Lease::read(&self.repository, commit, &self.location.lease())
     }
 
     /// Writes a lease as a commit that differs from every other, whatever the lease says. It has no parent, so renewals

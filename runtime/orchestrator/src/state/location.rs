@@ -7,6 +7,8 @@ use nyl_diagnostic::{Diagnostic, codes, without_credentials};
 use nyl_environment::{Name, StateSpec};
 use nyl_host::git::{self, Result};
 
+/// Where the refs for coordination are, unless an environment says otherwise.
+pub(super) const DEFAULT_PREFIX: &str = "refs/nyl";
 const LEASE_DURATION: Duration = Duration::from_secs(5 * 60);
 const CLOCK_SKEW: Duration = Duration::from_secs(30);
 
@@ -41,7 +43,7 @@ impl StateLocation {
         let prefix = spec
             .coordination_ref_prefix
             .as_deref()
-            .unwrap_or("refs/nyl")
+            .unwrap_or(DEFAULT_PREFIX)
             .trim_end_matches('/');
         let location = Self {
             environment: environment.clone(),

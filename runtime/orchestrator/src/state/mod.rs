@@ -27,7 +27,7 @@ use nyl_environment::state::{Change, State};
 use nyl_host::git::{Depth, Identity, Oid, Refs, Repository, Result, Throwaway};
 use serde::{Deserialize, Serialize};
 
-pub use census::{ListedState, census};
+pub use census::{ListedState, census, stray_branches};
 pub use held_lease::{HeldLease, LeaseLoss, Pushed, Unwritten};
 pub use history::{PastResult, PastRun};
 pub use lease::{Lease, LeaseStanding, LeaseState};
