@@ -24,7 +24,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Adds a secret as it is, line by line, as JSON and Rust quote it, and in Base64.
+    /// Adds a secret as it is, line by line, as JSON, Go and Rust quote it, and in Base64.
     pub fn add(&mut self, secret: &str) {
         let trimmed = secret.trim();
         if trimmed.is_empty() {
@@ -35,8 +35,16 @@ impl Redactor {
                 self.pieces.push(line.into());
             }
         }
-        let quoted = Value::from(trimmed).to_string();
-        self.pieces.push(quoted[1..quoted.len() - 1].into());
+        let json = json_escaped(trimmed);
+        let of_go = json
+            .replace('<', r"\u003c")
+            .replace('>', r"\u003e")
+            .replace('&', r"\u0026");
+        // A JSON document that is a text of another is escaped twice.
+        let mut escaped = vec![json_escaped(&json), json_escaped(&of_go), json, of_go];
+        escaped.retain(|form| form != trimmed);
+        self.pieces
+            .extend(escaped.into_iter().map(String::into_bytes));
         self.pieces.push(trimmed.escape_debug().to_string().into());
         if trimmed.len() >= SHORTEST_PIECE {
             self.pieces.push(BASE64_STANDARD.encode(secret).into());
@@ -155,8 +163,18 @@ impl Redactor {
 
     /// Returns whether `text` holds a secret. A very short secret counts only as the whole text.
     pub fn is_in(&self, text: &str) -> bool {
-        let mut found = self.searcher().find_overlapping_iter(text);
-        found.any(|piece| piece.len() >= SHORTEST_PIECE || piece.len() == text.len())
+        self.matches(text).next().is_some()
+    }
+
+    /// Returns where `text` holds a secret, by the rule of [`Self::is_in`].
+    pub fn places_in(&self, text: &str) -> Vec<std::ops::Range<usize>> {
+        self.matches(text).collect()
+    }
+
+    fn matches(&self, text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let found = self.searcher().find_overlapping_iter(text);
+        let places = found.map(|piece| piece.range());
+        places.filter(|place| place.len() >= SHORTEST_PIECE || place.len() == text.len())
     }
 
     fn searcher(&self) -> &AhoCorasick {
@@ -164,6 +182,11 @@ impl Redactor {
             AhoCorasick::new(&self.pieces).expect("secrets are far smaller than its limit of 2 GiB")
         })
     }
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
 }
 
 /// Returns the ASCII letters and digits of a text in lower case, but for those of its `%` escapes, and where each is.
@@ -206,6 +229,10 @@ mod tests {
         redactor.add_leaves(&json!({"a": ["pa\"ss\tword"], "pin": 123456, "short": "on"}));
         let shown = redactor.text("pa\"ss\tword pa\\\"ss\\tword cGEic3MJd29yZA== 123456 on");
         assert_eq!(shown, "*** *** *** *** on");
+        redactor.add("a<b>&\"c");
+        let shown =
+            redactor.text(r#"a\u003cb\u003e\u0026\"c a\\u003cb\\u003e\\u0026\\\"c a<b>&\\\"c"#);
+        assert_eq!(shown, "*** *** ***");
     }
 
     #[test]

@@ -295,6 +295,36 @@ impl SelectionWalk<'_> {
     }
 }
 
+impl Selection {
+    /// Returns whether a file of the project at `path` would be among those that this finds, going by its name.
+    pub fn may_find(&self, path: &str) -> bool {
+        let folder = &*self.folder.path;
+        if self.folder.source.is_some() || !is_within(path, folder) {
+            return false;
+        }
+        let below = with_plain_extension(path[folder.len()..].trim_start_matches('/'));
+        let fits = |patterns: &[String], within| {
+            globs(patterns, within).is_ok_and(|set| set.is_match(&*below))
+        };
+        match &self.rule {
+            Rule::Group {
+                include,
+                exclude,
+                recursive,
+            } => {
+                let is_hidden = below.split('/').any(|part| part.starts_with('.'));
+                !is_hidden
+                    && (*recursive || !below.contains('/'))
+                    && fits(include, false)
+                    && !fits(exclude, false)
+            }
+            Rule::Include(glob) => fits(std::slice::from_ref(glob), true),
+            Rule::Visible(wanted) => *wanted == below,
+            Rule::Project => false,
+        }
+    }
+}
+
 impl Rule {
     /// Returns whether the walk considers an entry at all. `in_chart` says that its folder holds a `Chart.yaml`.
     fn looks_at(&self, entry: &FolderEntry, in_chart: bool) -> bool {

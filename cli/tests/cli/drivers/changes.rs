@@ -283,7 +283,14 @@ fn a_plan_names_the_uncommitted_files_of_each_unit_and_no_others() {
         .write("app/.dockerignore", "*.md\n");
     dev.unit("image", "OciImage", image, json!({}))
         .commit("Add units");
-    dev.write("README.md", "").write("app/NOTES.md", "");
+    for unread in [
+        "README.md",
+        "app/NOTES.md",
+        "apps/NOTES.md",
+        "apps/.draft.yaml",
+    ] {
+        dev.write(unread, "");
+    }
     dev.run("plan").succeeds().never_says("UNCOMMITTED");
     for (file, unit) in [
         ("infra/database/main.tf", "module"),
@@ -291,6 +298,8 @@ fn a_plan_names_the_uncommitted_files_of_each_unit_and_no_others() {
         ("unit.sh", "db"),
         ("app/index.html", "image"),
         ("apps/web.yaml", "kubernetes"),
+        ("apps/new.yaml", "kubernetes"),
+        ("apps/team/new.YML", "kubernetes"),
     ] {
         let text = fs::read_to_string(dev.path(file)).unwrap_or_default();
         dev.write(file, text + "# An edit\n");

@@ -11,6 +11,7 @@ mod modules;
 mod native;
 mod production;
 mod publication;
+mod rotation;
 mod state_server;
 mod story;
 mod terminal;

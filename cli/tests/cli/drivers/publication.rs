@@ -837,3 +837,50 @@ fn a_unit_with_an_inline_target_is_renamed_along_with_its_target() {
     dev.unit("apps", "KubernetesPublication", inline(kept), moved)
         .apply(0, "apps:executed db:current");
 }
+
+#[test]
+fn an_instance_that_ends_takes_its_own_empty_branch_along_and_no_other_branch_goes() {
+    for (branch, is_instance, has_readme, stays) in [
+        ("previews/dev", true, false, false),
+        ("previews/dev", true, true, true),
+        ("devices", true, false, true),
+        ("deploy/dev", false, false, true),
+    ] {
+        let dev =
+            Dev::publishing(json!({"teardownWait": {"strategy": "delay", "duration": "1ms"}}));
+        dev.edit(
+            "gitops.yaml",
+            "revision: deploy",
+            &format!("revision: {branch}"),
+        );
+        if is_instance {
+            dev.run("state delete").succeeds();
+            dev.write("environment.yaml", crate::environment::expiry::TEMPLATE);
+        }
+        dev.commit("Choose the branch");
+        if has_readme {
+            dev.git(&[
+                "push",
+                "-q",
+                "../deploy.git",
+                &format!("HEAD:refs/heads/{branch}"),
+            ]);
+        }
+        let create = if is_instance {
+            "reconcile --template preview"
+        } else {
+            "reconcile"
+        };
+        dev.run(create).succeeds();
+        dev.run("state delete --teardown").succeeds();
+        assert_eq!(
+            dev.deploy(&["for-each-ref"]).contains(branch),
+            stays,
+            "{branch}"
+        );
+        if is_instance {
+            dev.run(create).succeeds();
+            assert!(dev.deploy(&["ls-tree", branch]).contains("\tdev"));
+        }
+    }
+}

@@ -133,6 +133,7 @@ impl Job {
                 .facts
                 .get("approval")
                 .and_then(|approval| serde_json::from_value(approval.clone()).ok()),
+            secret_places: None,
         }
     }
 }

@@ -20,8 +20,8 @@ pub use desired::{
     UnitTraits,
 };
 pub use observed::{
-    Approved, Condition, Drift, Observed, Operation, Receipt, ReceiptRead, Repair, StateBinding,
-    ToolState, Trouble, Wait,
+    Approved, Condition, Drift, Observed, Operation, Receipt, ReceiptRead, Repair, SecretPlaces,
+    StateBinding, ToolState, Trouble, Wait,
 };
 
 /// All that an environment has on record. Clones share their records, so a clone is a cheap snapshot to compare with.

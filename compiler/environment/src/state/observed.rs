@@ -78,6 +78,21 @@ pub struct Receipt {
     pub read_elsewhere: BTreeMap<ForeignUnit, ReceiptRead>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Approved>,
+    #[serde(default, rename = "secretPlaces", skip_serializing_if = "is_default")]
+    pub secret_places: Option<SecretPlaces>,
+}
+
+/// Where an execution left secrets in its tool's state, so that a later one can hide them once they are rotated. It
+/// tells nothing of a secret to somebody who cannot read that state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SecretPlaces {
+    /// The serial number of the state. The places mean nothing in any other.
+    pub serial: u64,
+    /// How many texts the state has.
+    pub texts: usize,
+    /// The number of each text that holds a secret, and how many of its bytes come before and after that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub places: Vec<[usize; 3]>,
 }
 
 /// Identifies the receipt of a producer that an execution read.

@@ -4,6 +4,7 @@
 //! commit. Only files that an index owns are ever replaced or removed.
 
 mod branches;
+mod deletion;
 mod draft;
 mod known;
 mod message;

@@ -243,6 +243,7 @@ impl PreparedJob for PreparedCommand<'_, '_> {
         match context.job.operation {
             Operation::Teardown => Ok(JobSuccess::Removed { facts: Map::new() }),
             Operation::Apply => Ok(JobSuccess::Applied {
+                secret_places: None,
                 outputs: read_outputs(outputs).map_err(JobFailure::Failed)?,
                 artifacts: Map::new(),
             }),

@@ -21,6 +21,7 @@ use nyl_host::process::{Exit, Lines, Stop, Supervisor, Tool};
 use nyl_yaml::{Map, Value};
 use tempfile::TempDir;
 
+use super::variables::StoredSecrets;
 use super::{
     Checkouts, Confinement, JobFailure, Secrets, SourceResolver, SourceTree, UnitVariables,
 };
@@ -31,6 +32,8 @@ use crate::state::{Neighbours, Producers};
 /// What the jobs of one run share. It lives until the last of them has ended.
 pub struct RunContext<'r> {
     pub environment: &'r Name,
+    /// Whether the environment is an instance of a template, and so is not meant to last.
+    pub is_instance: bool,
     pub run: &'r str,
     pub sources: &'r SourceResolver,
     pub secrets: &'r Secrets,
@@ -51,6 +54,7 @@ pub struct JobContext<'r> {
     /// Ends [`JobContext::pause`], when a confirmation or a hold arrives.
     pub(crate) woken: Arc<AtomicBool>,
     admitted: Vec<(String, OsString)>,
+    stored_secrets: OnceCell<StoredSecrets>,
     deadline: Cell<Instant>,
     private: OnceCell<TempDir>,
     facts: RefCell<Map>,
@@ -75,6 +79,7 @@ impl<'r> JobContext<'r> {
             is_read_only: false,
             woken,
             admitted,
+            stored_secrets: OnceCell::new(),
             deadline,
             private: OnceCell::new(),
             facts: RefCell::default(),
@@ -109,6 +114,25 @@ impl<'r> JobContext<'r> {
             .try_for_each(|confinement| confinement.borrow_mut().allow(path))
     }
 
+    /// Hides these secrets too, in whatever the job's tools print from now on.
+    pub(super) fn hide_too(&self, secrets: StoredSecrets) {
+        self.stored_secrets.get_or_init(|| secrets);
+    }
+
+    /// Returns the job's secrets, with the earlier ones that its tool's state holds.
+    pub(super) fn known_secrets(&self) -> &Redactor {
+        self.stored_secrets
+            .get()
+            .map_or(&self.mask, |stored| &stored.known)
+    }
+
+    /// Returns what is hidden in all that comes from a tool.
+    pub(super) fn tool_mask(&self) -> &Redactor {
+        self.stored_secrets
+            .get()
+            .map_or(&self.mask, |stored| &stored.suspected)
+    }
+
     /// Hides the job's secrets in a diagnostic.
     pub(crate) fn masked(&self, mut problem: Diagnostic) -> Diagnostic {
         problem.edit_text(|text| *text = self.mask.text(text));
@@ -127,7 +151,7 @@ impl<'r> JobContext<'r> {
             .recorded_outputs(outputs)
             .map_err(JobFailure::Failed)?;
         for (name, value) in outputs.iter().chain(artifacts) {
-            if self.mask.finds(value) {
+            if self.known_secrets().finds(value) {
                 let message = format!("the output `{name}` holds a secret; declare it sensitive");
                 return Err(JobFailure::Failed(message));
             }
@@ -277,7 +301,7 @@ impl<'r> JobContext<'r> {
     fn supervise(&self, tool: Tool) -> io::Result<(Exit, ExitStatus)> {
         let shared = self.shared;
         let unit = &self.job.unit;
-        let mask = &self.mask;
+        let mask = self.tool_mask();
         let show = |line: &str| shared.console.line(shared.environment, unit, line);
         let run = || shared.supervisor.run(tool, &mut Lines::new(mask, &show));
         match &self.confinement {

@@ -23,7 +23,7 @@ use nyl_compiler::Compiler;
 use nyl_compiler::db::place::is_within;
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
 use nyl_environment::plan::{DriftCheck, Expectation, Job};
-use nyl_environment::state::{Deployment, State, StateBinding, UnitTraits, Wait};
+use nyl_environment::state::{Deployment, SecretPlaces, State, StateBinding, UnitTraits, Wait};
 use nyl_environment::{Name, Unit, Units};
 use nyl_gitops::Project;
 use nyl_yaml::{Map, Value};
@@ -207,7 +207,11 @@ pub trait PreparedJob {
 /// How a job succeeded.
 pub enum JobSuccess {
     /// The engine checks the outputs against their declarations, and drops what must not be recorded.
-    Applied { outputs: Map, artifacts: Map },
+    Applied {
+        outputs: Map,
+        artifacts: Map,
+        secret_places: Option<SecretPlaces>,
+    },
     /// `facts` go into the report and the transition commit.
     Removed { facts: Map },
     /// The first phase of a teardown is done. Once the wait ends, the job comes again with it.

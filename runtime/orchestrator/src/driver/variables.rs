@@ -11,6 +11,22 @@ use nyl_yaml::Value;
 /// A passed-through variable with one of these in its name is masked like a secret.
 const CREDENTIAL_WORDS: [&str; 5] = ["SECRET", "TOKEN", "PASSWORD", "PASSPHRASE", "_KEY"];
 
+/// Returns whether a passed-through variable of this name is masked.
+pub(super) fn is_credential(name: &str) -> bool {
+    let upper_case = name.to_uppercase();
+    CREDENTIAL_WORDS
+        .iter()
+        .any(|word| upper_case.contains(word))
+}
+
+/// The secrets that a tool's state may hold from earlier executions, together with the job's own.
+pub struct StoredSecrets {
+    /// Those that are known to be secrets.
+    pub(super) known: Redactor,
+    /// Those, and whatever else may be one.
+    pub(super) suspected: Redactor,
+}
+
 /// The project's secrets, read when the first is needed.
 pub struct Secrets {
     read: Box<dyn Fn() -> Result<Arc<Value>> + Send + Sync>,
@@ -63,11 +79,7 @@ impl UnitVariables {
             let Some(name) = name.to_str().filter(|name| env.passes(name)) else {
                 continue;
             };
-            let upper_case = name.to_uppercase();
-            if CREDENTIAL_WORDS
-                .iter()
-                .any(|word| upper_case.contains(word))
-            {
+            if is_credential(name) {
                 mask.add(&value.to_string_lossy());
             }
             values.push((name.to_owned(), value));

@@ -141,6 +141,7 @@ impl EnvironmentSession<'_> {
         let checkouts = Default::default();
         Ok(RunContext {
             environment,
+            is_instance: self.template.is_some(),
             run,
             sources,
             secrets,

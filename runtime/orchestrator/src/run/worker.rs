@@ -202,9 +202,14 @@ fn outcome_of(
     done: JobSuccess,
 ) -> Result<JobOutcome, JobFailure> {
     match done {
-        JobSuccess::Applied { outputs, artifacts } => {
+        JobSuccess::Applied {
+            outputs,
+            artifacts,
+            secret_places,
+        } => {
             let outputs = context.recorded_outputs(outputs, &artifacts)?;
-            let receipt = job.receipt_for(context.shared.run, outputs, artifacts);
+            let mut receipt = job.receipt_for(context.shared.run, outputs, artifacts);
+            receipt.secret_places = secret_places;
             Ok(JobOutcome::Applied(receipt.into()))
         }
         JobSuccess::Removed { facts } => {

@@ -281,6 +281,7 @@ impl PreparedJob for PreparedBuild<'_, '_> {
         let repository = &self.spec.repository;
         let image = json!({"repository": repository, "digest": digest, "reference": format!("{repository}@{digest}")});
         Ok(JobSuccess::Applied {
+            secret_places: None,
             outputs: Map::new(),
             artifacts: Map::from_iter([("image".into(), image)]),
         })

@@ -7,7 +7,7 @@ use nyl_environment::{ReferenceTarget, Settings};
 use nyl_host::git::Result;
 use nyl_yaml::Map;
 
-use super::{PreparedModule, SavedPlan, TofuModule, TofuState, TofuTool, state};
+use super::{PreparedModule, SavedPlan, TofuModule, TofuState, TofuTool, rotation, state};
 use crate::changes::{UnitChanges, some_of};
 use crate::driver::{Forecast, JobContext};
 
@@ -18,7 +18,7 @@ impl PreparedModule<'_, '_> {
         let settings = &job.deployment.settings;
         let (changes, outputs) = match &self.plan {
             Some(plan) => (
-                plan.summary(settings, &context.mask),
+                plan.summary(settings, context.tool_mask()),
                 planned_outputs(plan, settings),
             ),
             None => (UnitChanges::default(), self.state.outputs(settings)?),
@@ -72,8 +72,9 @@ fn compare(module: &mut TofuModule<'_, '_>) -> Result<DriftCheck> {
     module.init_once()?;
     let found = TofuState::pull(module)?;
     state::require_own(module, &found)?;
+    rotation::hide_stored_secrets(module, &found)?;
     if SavedPlan::make(module)? {
-        let changes = SavedPlan::read(module)?.summary(settings, &context.mask);
+        let changes = SavedPlan::read(module)?.summary(settings, context.tool_mask());
         if !changes.is_empty() {
             return Ok(DriftCheck::Drifted {
                 summary: describe(&changes),

@@ -11,6 +11,7 @@ mod module;
 mod plan;
 mod plugins;
 mod rescue;
+mod rotation;
 mod spec;
 mod state;
 mod summary;
@@ -228,6 +229,7 @@ impl<'c, 'r> PreparedModule<'c, 'r> {
             module.require_covered()?;
         }
         self.state = context.on_record(TofuState::pull(module).map_err(Into::into))?;
+        rotation::hide_stored_secrets(module, &self.state)?;
         self.binding = state::bind(module, &self.state)?;
         // A teardown that nobody reviews needs no plan of its own, which would cost a start of every provider.
         self.has_plan = applies || job.gate.binds_plan || context.is_read_only;
@@ -245,7 +247,7 @@ impl<'c, 'r> PreparedModule<'c, 'r> {
             if applies {
                 plan.require_fit(&module.spec, settings)?;
             }
-            self.changes = Some(plan.changes(settings, &context.mask));
+            self.changes = Some(plan.changes(settings, context.tool_mask()));
             self.plan = context.is_read_only.then_some(plan);
         }
         Ok(())
@@ -294,6 +296,7 @@ impl PreparedJob for PreparedModule<'_, '_> {
         })?;
         let state = state_after_apply(&module)?;
         Ok(JobSuccess::Applied {
+            secret_places: Some(state.places_of(module.context.known_secrets())),
             outputs: state.outputs(&module.context.job.deployment.settings)?,
             artifacts: Map::new(),
         })

@@ -13,7 +13,7 @@ use crate::driver::JobFailure;
 
 pub(super) const HIDDEN: &str = "(sensitive)";
 /// A shorter sensitive text is hidden only where it is marked, since it turns up everywhere by chance.
-const SHORTEST_MASKED: usize = 4;
+pub(super) const SHORTEST_MASKED: usize = 4;
 
 /// The status of `plan -detailed-exitcode` for a plan with changes.
 const HAS_CHANGES: i32 = 2;
@@ -96,6 +96,7 @@ impl SavedPlan {
             let marks = &self.configuration["root_module"]["variables"][name]["sensitive"];
             hide(&mut variable["value"].clone(), marks, &mut mask);
         }
+        self.hide_unmarked(settings, admitted, &mut mask);
         let mut resources = self.changed_resources(&mut mask);
         let mut outputs = Map::new();
         for (name, change) in &self.output_changes {
@@ -108,12 +109,16 @@ impl SavedPlan {
         // A provider may copy a sensitive value to an attribute that is not marked.
         for change in resources.values_mut().chain(outputs.values_mut()) {
             for side in ["before", "after"] {
-                each_text(&mut change[side], &mut |text| *text = mask.text(text));
+                redact(&mut change[side], &mask);
+            }
+            for part in ["unknown", "importing", "movedFrom"] {
+                redact(&mut change[part], &mask);
             }
             if let Some(fields) = change.as_object_mut() {
                 fields.retain(|_, value| !value.is_null());
             }
         }
+        let resources = with_masked_keys(resources, &mask);
         (json!({"resources": resources, "outputs": outputs}), mask)
     }
 
@@ -193,6 +198,41 @@ pub(super) fn hide(value: &mut Value, marks: &Value, mask: &mut Redactor) {
         }
         _ => {}
     }
+}
+
+/// Hides the secrets in texts, numbers and keys.
+fn redact(value: &mut Value, mask: &Redactor) {
+    match value {
+        Value::String(text) => *text = mask.text(text),
+        Value::Number(number) if mask.is_in(&number.to_string()) => *value = HIDDEN.into(),
+        Value::Array(items) => {
+            for item in items {
+                redact(item, mask);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                redact(field, mask);
+            }
+            *fields = with_masked_keys(std::mem::take(fields), mask);
+        }
+        _ => {}
+    }
+}
+
+/// Keys that would become equal get more stars, so that no entry is lost.
+fn with_masked_keys(fields: Map, mask: &Redactor) -> Map {
+    let mut masked = Map::new();
+    for (mut key, field) in fields {
+        if mask.is_in(&key) {
+            key = mask.text(&key);
+        }
+        while masked.contains_key(&key) {
+            key.push('*');
+        }
+        masked.insert(key, field);
+    }
+    masked
 }
 
 pub(super) fn each_text(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {

@@ -30,13 +30,15 @@ pub(super) struct TofuState {
     version: u64,
     /// The id that the state got when it was made. It is empty if the backend has no state.
     pub lineage: String,
-    outputs: BTreeMap<String, TofuOutput>,
+    /// It grows with each change.
+    pub serial: u64,
+    pub outputs: BTreeMap<String, TofuOutput>,
     pub resources: Vec<Value>,
 }
 
 #[derive(Deserialize)]
-struct TofuOutput {
-    value: Value,
+pub(super) struct TofuOutput {
+    pub value: Value,
     #[serde(default)]
     sensitive: bool,
 }

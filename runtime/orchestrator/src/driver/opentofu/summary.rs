@@ -12,16 +12,7 @@ use crate::changes::{Action, ResourceChange, UnitChanges, ValueChange};
 
 impl SavedPlan {
     pub fn summary(&self, settings: &Settings, admitted: &Redactor) -> UnitChanges {
-        let (_, mut mask) = self.changes_and_mask(settings, admitted);
-        // An output that stays as it is may be all that marks a value as sensitive.
-        for (name, change) in &self.output_changes {
-            let sides = Sides::of_output(change, name, settings);
-            hide(&mut sides.after.clone(), sides.after_sensitive, &mut mask);
-        }
-        let of_resources = self.resource_changes.iter().map(|one| &one["change"]);
-        for change in of_resources.chain(self.output_changes.values()) {
-            hide_former_secrets(Sides::of(change), admitted, &mut mask);
-        }
+        let (_, mask) = self.changes_and_mask(settings, admitted);
         let resources = self.resource_changes.iter();
         let mut resources: Vec<_> = resources
             .filter_map(|resource| resource_change(resource, &mask))
@@ -40,10 +31,28 @@ impl SavedPlan {
             ..UnitChanges::default()
         }
     }
+
+    /// Adds to `mask` the secrets that no change to a resource marks.
+    pub(super) fn hide_unmarked(
+        &self,
+        settings: &Settings,
+        admitted: &Redactor,
+        mask: &mut Redactor,
+    ) {
+        // An output that stays as it is may be all that marks a value as sensitive.
+        for (name, change) in &self.output_changes {
+            let sides = Sides::of_output(change, name, settings);
+            hide(&mut sides.after.clone(), sides.after_sensitive, mask);
+        }
+        let of_resources = self.resource_changes.iter().map(|one| &one["change"]);
+        for change in of_resources.chain(self.output_changes.values()) {
+            hide_former_secrets(Sides::of(change), admitted, mask);
+        }
+    }
 }
 
-/// Adds to `mask` each text that one of the unit's secrets takes the place of. After a rotation that is the earlier
-/// secret, which nyl no longer knows and the module may not have marked.
+/// Adds to `mask` each text that one of the unit's secrets takes the place of. That is a secret too, even if it was
+/// set by hand and so is in no state.
 fn hide_former_secrets(sides: Sides<'_>, admitted: &Redactor, mask: &mut Redactor) {
     const STARS: &str = "***";
     for step in sides.steps().into_iter().flatten() {

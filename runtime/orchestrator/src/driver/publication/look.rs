@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use nyl_compiler::check::entry_for;
 use nyl_compiler::db::Fact;
+use nyl_compiler::db::Selection as FileSelection;
+use nyl_compiler::db::place::Place;
 use nyl_compiler::project::control::UnitTarget;
 use nyl_diagnostic::{Outcome, codes};
 use nyl_environment::plan::{DriftCheck, Expectation, Job};
@@ -180,8 +182,13 @@ pub(super) fn check_drift(context: &JobContext<'_>) -> Result<DriftCheck> {
     })
 }
 
-/// Returns the files and folders of the repository that the unit's render reads.
-pub(super) fn inputs(unit: &Unit, spec: &Value, origin: &UnitSource<'_>) -> Outcome<Vec<String>> {
+/// Returns the files and folders of the repository that the unit's render reads, and those of `edited` that it would read.
+pub(super) fn inputs(
+    unit: &Unit,
+    spec: &Value,
+    origin: &UnitSource<'_>,
+    edited: &[String],
+) -> Outcome<Vec<String>> {
     let target = UnitTarget::new(
         origin.environment.as_str(),
         unit.name.as_str(),
@@ -191,11 +198,28 @@ pub(super) fn inputs(unit: &Unit, spec: &Value, origin: &UnitSource<'_>) -> Outc
     let mut renderer = origin.sources.renderer(origin.tree, target)?;
     let rendered = renderer.attempt(|renderer| Ok(renderer.compiler.trees(&names)?.0.remove(0)))?;
     let mut read = Vec::from_iter(rendered.tree.inputs.keys().map(String::as_str));
+    let mut found = Vec::new();
     for (fact, _) in rendered.trace.iter() {
-        if let Fact::File(path) | Fact::Folder(path) = fact {
-            read.push(path);
+        match fact {
+            Fact::File(path) | Fact::Folder(path) | Fact::Values(path, _) => read.push(path),
+            Fact::Selection(selection) if selection.folder.source.is_none() => {
+                let Ok(folder) = origin.tree.path(&selection.folder.path) else {
+                    continue;
+                };
+                let in_repository = FileSelection {
+                    folder: Place::local(&folder),
+                    rule: selection.rule.clone(),
+                };
+                found.extend(
+                    edited
+                        .iter()
+                        .filter(|path| in_repository.may_find(path))
+                        .cloned(),
+                );
+            }
+            _ => {}
         }
     }
     let paths = read.into_iter().map(|path| origin.tree.path(path));
-    Ok(paths.flatten().collect())
+    Ok(paths.flatten().chain(found).collect())
 }

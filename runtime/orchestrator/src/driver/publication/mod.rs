@@ -242,7 +242,7 @@ impl Driver for PublicationDriver {
     ) -> Outcome<Vec<&'p String>> {
         Ok(super::paths_within(
             paths,
-            &look::inputs(unit, spec, origin)?,
+            &look::inputs(unit, spec, origin, paths)?,
         ))
     }
 
@@ -410,6 +410,7 @@ impl PreparedJob for PreparedPublication<'_, '_> {
         let mut tree = artifact(&self.published);
         tree["commit"] = json!(publication.commit.map(|commit| commit.to_string()));
         Ok(JobSuccess::Applied {
+            secret_places: None,
             outputs: Map::new(),
             artifacts: Map::from_iter([("tree".into(), tree)]),
         })

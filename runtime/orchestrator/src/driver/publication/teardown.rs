@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use nyl_environment::state::Wait;
-use nyl_gitops::publication::{Branches, Description, Draft, Permission, Publication};
+use nyl_gitops::publication::{Branch, Branches, Description, Draft, Permission, Publication};
 use nyl_host::git::Result;
 use nyl_yaml::Map;
 use serde::{Deserialize, Serialize};
@@ -157,12 +157,30 @@ impl<'c, 'r> PreparedTeardown<'c, 'r> {
         }))
     }
 
+    /// Deletes a branch that was made for this instance, once it is empty. The teardown is done even if that fails.
+    fn delete_own_branch(&self, branch: &Branch) {
+        let shared = self.context.shared;
+        if !shared.is_instance || !is_named_after(&branch.name, shared.environment.as_str()) {
+            return;
+        }
+        match self.branches.delete_if_empty(branch) {
+            Ok(true) => self
+                .context
+                .say(&format!("deleted {branch}, which was empty")),
+            Ok(false) => {}
+            Err(problem) => self
+                .context
+                .say(&format!("cannot delete {branch}: {}", problem.message)),
+        }
+    }
+
     fn remove(&self, catalog: &Catalog) -> std::result::Result<JobSuccess, JobFailure> {
         let prefix = &self.record.published.prefix;
         let owner = owner(self.context);
         let publication = self.publish("Remove the tree of", |draft| {
             draft.remove(prefix, Some(&owner))
         })?;
+        self.delete_own_branch(&publication.branch);
         if !catalog.left_behind.is_empty() {
             self.context.say(&format!(
                 "left in the cluster: {}",
@@ -177,6 +195,14 @@ impl<'c, 'r> PreparedTeardown<'c, 'r> {
             ]),
         })
     }
+}
+
+/// Returns whether a name stands in a branch's as whole words.
+fn is_named_after(branch: &str, name: &str) -> bool {
+    branch.match_indices(name).any(|(at, _)| {
+        !branch[..at].ends_with(char::is_alphanumeric)
+            && !branch[at + name.len()..].starts_with(char::is_alphanumeric)
+    })
 }
 
 impl PreparedJob for PreparedTeardown<'_, '_> {

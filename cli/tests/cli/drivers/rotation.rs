@@ -1,0 +1,111 @@
+//! A secret that was rotated, and that only the tool's state still holds.
+
+use super::*;
+
+/// Nothing marks the password, and `url` is known only after the apply.
+const UNMARKED: &str = r#"
+terraform {
+  backend "local" {}
+}
+variable "password" { default = "" }
+resource "terraform_data" "host" {}
+resource "terraform_data" "login" {
+  input = {
+    url    = "db://${var.password}@${terraform_data.host.id}"
+    policy = jsonencode({ secret = var.password })
+  }
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo '${self.input.url}'"
+  }
+}
+resource "terraform_data" "keyed" {
+  for_each = toset([var.password])
+  input    = upper("harmless")
+}
+"#;
+const EMPTY: &str = "terraform {\n  backend \"local\" {}\n}\n";
+const SECRETS: &str = "  env: {secrets: {TF_VAR_password: password}}\n";
+
+fn rotated(kind: &str) -> Dev {
+    let dev = Dev::initialised(json!({}));
+    let spec = json!({
+        "source": {"path": "infra/db"},
+        "backend": {"path": dev.world("state/db.tfstate")},
+        "approval": {"mode": "manual", "bind": "plan"},
+    });
+    dev.write(".gitignore", "secrets.json\n")
+        .write("nyl-secrets.yaml", "type: file\npath: secrets.json\n")
+        .write("secrets.json", r#"{"password": "planted<old"}"#)
+        .write("infra/db/main.tf", UNMARKED);
+    dev.unit("db", kind, spec, json!({}))
+        .append("units/db.yaml", SECRETS);
+    dev.commit("Add");
+    dev.run("reconcile --approve db").succeeds();
+    dev.edit("secrets.json", "planted<old", "planted<new");
+    dev
+}
+
+/// Runs each command with a folder for logs, and returns those. No secret may be anywhere.
+#[track_caller]
+fn logs_of(dev: &Dev, commands: &[&str]) -> String {
+    let folder = dev.world("logs");
+    let mut logs = String::new();
+    for command in commands {
+        let run = dev.run(&format!("{command} --unit-log-dir {}", folder.display()));
+        run.succeeds().never_says("planted");
+        logs.extend(files(&folder).into_values());
+    }
+    assert!(!logs.contains("planted"), "{logs}");
+    assert!(!dev.all_state().contains("planted"));
+    logs
+}
+
+const REAPPLY: [&str; 3] = [
+    "plan --unit db --reapply -o json",
+    "plan --unit db --reapply --changes",
+    "reconcile --unit db --reapply --approve db",
+];
+
+#[test]
+#[ignore = "needs tofu and terraform"]
+fn an_earlier_secret_is_hidden_when_it_is_replaced_and_nothing_else_is() {
+    for kind in ["OpenTofu", "Terraform"] {
+        let dev = rotated(kind);
+        dev.run("detect-drift").exits(3).never_says("planted");
+        let logs = logs_of(&dev, &REAPPLY);
+        assert!(
+            logs.contains("db://***@") && logs.contains("HARMLESS"),
+            "{logs}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs tofu"]
+fn an_earlier_secret_is_hidden_when_nothing_takes_its_place() {
+    let teardown = ["plan --teardown -o json", "teardown --all --approve db"];
+    assert!(logs_of(&rotated("OpenTofu"), &teardown).contains("db://***@"));
+
+    let dev = rotated("OpenTofu");
+    dev.write("infra/db/main.tf", EMPTY)
+        .edit("units/db.yaml", SECRETS, "");
+    dev.commit("Remove the login with its secret");
+    let logs = logs_of(&dev, &["plan -o json", "reconcile --approve db"]);
+    assert!(logs.contains("db://***@"), "{logs}");
+}
+
+#[test]
+#[ignore = "needs tofu"]
+fn a_secret_that_only_a_failed_apply_has_stored_is_hidden_too() {
+    let dev = rotated("OpenTofu");
+    let failing = "resource \"terraform_data\" \"last\" {\n  depends_on = [terraform_data.login]\n  \
+                   provisioner \"local-exec\" { command = \"false\" }\n}\n";
+    dev.write("infra/db/last.tf", failing).commit("Fail");
+    dev.run("reconcile --approve db")
+        .exits(3)
+        .never_says("planted");
+    dev.write("infra/db/last.tf", "").commit("Repair");
+    dev.edit("secrets.json", "planted<new", "planted<third");
+    assert!(logs_of(&dev, &REAPPLY).contains("Apply complete"));
+}
