@@ -34,7 +34,7 @@ impl Acceptances {
         self.reason(problem.code, problem.subject(), target)
     }
 
-    pub(super) fn covers(&mut self, code: Code, subject: &str, target: Option<&str>) -> bool {
+    pub(crate) fn covers(&mut self, code: Code, subject: &str, target: Option<&str>) -> bool {
         self.reason(code, subject, target).is_some()
     }
 

@@ -23,7 +23,7 @@ use crate::db::{
 use crate::project::control::{self, GitRepository, Kind, Overview, Reference, Target};
 use crate::project::{settings, source_locks};
 use crate::release;
-use crate::target::{self, Placed, Reach, RenderedFile, RenderedTree, Scopes};
+use crate::target::{self, Placed, Reach, RenderedFile, RenderedTree, Rendering, Scopes};
 
 pub use parallel::side_by_side;
 
@@ -76,6 +76,11 @@ impl Compiler {
     /// Returns every resource that could be found, whether or not it is sound.
     pub fn inventory(&self) -> &control::Inventory {
         control::inventory(self.db())
+    }
+
+    /// Returns what Clusters and targets have unless they say otherwise.
+    pub fn defaults(&self) -> &control::Defaults {
+        control::project_defaults(self.db())
     }
 
     /// Returns every target in the order of their names, once the control resources are sound.
@@ -184,7 +189,35 @@ impl Compiler {
         diagnostics.extend(acceptances.filter(clashes, None));
         let ungrouped = control::ungrouped_releases(self.db()).clone();
         diagnostics.extend(acceptances.filter(ungrouped, None));
+        let renderings = Vec::from_iter(trees.iter().map(|rendered| {
+            let releases = rendered.tree.releases.iter();
+            Rendering {
+                target: &rendered.tree.target,
+                is_whole: true,
+                trace: &rendered.trace,
+                releases: releases
+                    .map(|it| (&it.entry, &*it.values_patterns))
+                    .collect(),
+            }
+        }));
+        diagnostics.extend(self.unread_values(&renderings, acceptances));
         Ok((trees, diagnostics))
+    }
+
+    /// Returns an error for each values file that is probably misspelt, unless it is accepted.
+    fn unread_values(
+        &self,
+        rendered: &[Rendering<'_>],
+        acceptances: &mut Acceptances,
+    ) -> Diagnostics {
+        let is_accepted = |file: &Place| {
+            acceptances
+                .clone()
+                .covers(codes::VALUES_UNREAD, &file.to_string(), None)
+        };
+        let targets = self.targets().unwrap_or_default();
+        let found = target::unread_values(self.db(), targets, rendered, is_accepted);
+        acceptances.filter(found, None)
     }
 
     fn rendered_tree(&self, name: &str) -> Outcome<RenderedTree> {
@@ -269,6 +302,16 @@ impl Compiler {
             .iter()
             .filter_map(|placed| bundle.objects.element_offset(placed.object))
             .collect();
+        let name = target.map(|target| &*target.control.name);
+        let mut acceptances = self.acceptances();
+        let mut diagnostics = acceptances.filter(diagnostics, name);
+        let rendering = name.map(|target| Rendering {
+            target,
+            is_whole: false,
+            trace: &traced.trace,
+            releases: vec![(&entry, &bundle.values_patterns)],
+        });
+        diagnostics.extend(self.unread_values(rendering.as_slice(), &mut acceptances));
         self.conclude(
             RenderedFile {
                 entry,
@@ -277,8 +320,7 @@ impl Compiler {
                 kept,
                 world: self.world().clone(),
             },
-            self.acceptances()
-                .filter(diagnostics, target.map(|target| &*target.control.name)),
+            diagnostics,
         )
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::db::Acceptance;
 use crate::db::place::Place;
 use crate::db::{Db, Fact, PlaceKey, Tracer};
+use crate::project::control::Defaults;
 use crate::project::document::{RelativePath, first_problem};
 use crate::project::files;
 
@@ -26,7 +27,9 @@ pub struct Settings {
     pub vendor: Option<Vendor>,
     pub validation: Validation,
     pub capture: Capture,
-    // No render reads the last two. Leaving them out of the settings' digest keeps stored results valid when they change.
+    // No render reads the last three. Leaving them out of the settings' digest keeps stored results valid when they change.
+    #[serde(skip_serializing)]
+    pub defaults: Defaults,
     #[serde(skip_serializing)]
     pub publication: Publication,
     /// The hazards and warnings that are meant.
@@ -218,6 +221,7 @@ impl Settings {
 pub(crate) fn read_settings<'db>(db: &'db dyn Db, key: PlaceKey<'db>) -> Outcome<Settings> {
     let mut settings = read_all_settings(db, key).clone()?;
     settings.publication = Publication::default();
+    settings.defaults = Defaults::default();
     settings.accept.clear();
     settings.validation.policies.clear();
     settings.project.exclude.clear();

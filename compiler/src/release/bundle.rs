@@ -15,6 +15,7 @@ use super::{DeniedApis, Identity, Packed, Release, folder, read_manifests};
 use crate::db::place::Place;
 use crate::db::world::{EarlierName, Layer};
 use crate::db::{Db, Fact, Pack, ResultStore, Scope, Standing, Stored, Traced, Tracer, answer};
+use crate::project::values::ValuesPattern;
 
 /// A file to render as a Release.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -46,6 +47,8 @@ pub struct Bundle {
     pub used_files: Vec<Arc<str>>,
     /// Its values files, and the files that its templates include or read. An optional one may not be there.
     pub data_files: Vec<Place>,
+    /// The templated paths of its optional values files.
+    pub values_patterns: Vec<ValuesPattern>,
     pub helm_renders: usize,
     pub warnings: Diagnostics,
     /// The warnings for a command that renders this Release alone, and so has no tree to keep generated values in.

@@ -9,9 +9,9 @@ use super::{ReleaseFile, role};
 use crate::db::Tracer;
 use crate::db::place::Place;
 use crate::project::control::Role;
-use crate::project::document::{Document, as_mapping, decode, mapping_at, steps};
+use crate::project::document::{Document, Text, as_mapping, decode, mapping_at, steps};
 use crate::project::template::has_tags;
-use crate::project::values::{ValuesOrigin, ValuesSource, overlay};
+use crate::project::values::{ValuesOrigin, ValuesPattern, ValuesSource, overlay};
 
 const FIELD: &str = "valuesFrom";
 
@@ -23,6 +23,10 @@ pub(super) struct ValuesReader<'r, 'db> {
     pub(super) inputs: &'r Map,
     /// Each file that is named is added here.
     pub(super) files: &'r mut Vec<Place>,
+    /// The text that the documents were read from.
+    pub(super) text: &'r Text,
+    /// The templated path of each optional entry is added here.
+    pub(super) patterns: &'r mut Vec<ValuesPattern>,
 }
 
 impl ValuesReader<'_, '_> {
@@ -91,6 +95,10 @@ impl ValuesReader<'_, '_> {
                     .chart_value(&file, &source.pointer, source.optional)?;
                 let layer = part.map(|part| source.mount(part, &file.to_string()));
                 self.files.push(file);
+                if source.optional {
+                    self.patterns
+                        .extend(ValuesPattern::behind(self.declared_in, self.text, path));
+                }
                 Ok(layer.transpose()?.unwrap_or_default())
             }
         }

@@ -16,6 +16,7 @@ use crate::project::document::{Declaration, Document, Text, text_at};
 use crate::project::files;
 use crate::project::template::{Names, may_read};
 use crate::project::unreadable::{Unreadable, mentions_ciphertext, refuse_ciphertext};
+use crate::project::values::ValuesPattern;
 
 /// The documents of a Release's own files, after templating. They are never stored, and are read again for a position.
 #[derive(Debug, Default, PartialEq)]
@@ -28,6 +29,7 @@ pub(crate) struct Manifests {
     pub(crate) files: Vec<(Place, Sha256)>,
     /// The values files that were named, and the files that templates included or read.
     pub(crate) data_files: Vec<Place>,
+    pub(crate) values_patterns: Vec<ValuesPattern>,
 }
 
 /// Renders and parses a Release's file and those that it includes.
@@ -241,6 +243,8 @@ impl Manifests {
                 declared_in: file,
                 inputs: reader.inputs,
                 files: &mut self.data_files,
+                text: &text,
+                patterns: &mut self.values_patterns,
             };
             outcomes.push(values.resolve(&mut document));
             outcomes.push(self.add(file, document, *file == reader.entry.file));

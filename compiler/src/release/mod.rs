@@ -51,6 +51,7 @@ pub use nyl_kustomize::KUSTOMIZATION_FILES;
 pub use object::{Identity, kind_matches};
 pub use pack::Packed;
 pub(crate) use pack::append_to_pack;
+pub use provenance::generated_secrets_in;
 pub(crate) use provenance::{provenance, source_comments};
 pub use spec::*;
 

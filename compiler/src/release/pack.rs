@@ -8,6 +8,7 @@ use nyl_yaml::Value;
 use serde::{Deserialize, Serialize};
 
 use super::expand::{Expanded, ExpandedObject};
+use super::provenance::secret_comments;
 use super::{Bundle, Manifests, Object, denied_apis, skip_marker};
 use crate::db::{Fact, Tracer};
 use crate::project::document::{as_mapping, mapping_at, text_at};
@@ -37,7 +38,14 @@ pub(super) fn pack(tracer: &Tracer<'_>, manifests: &Manifests, expanded: Expande
         if identity.is_crd() {
             definitions.note_crd(&value);
         }
-        let comments = lineage.comments(&identity);
+        let mut comments = lineage.comments(&identity);
+        // A Secret is masked whatever it holds.
+        if let Some(values) = values
+            .as_ref()
+            .filter(|_| identity.kind != "Secret" || value["apiVersion"] != "v1")
+        {
+            comments += &secret_comments(values);
+        }
         let empties = Empties {
             labels: expanded.strips_empty_labels,
             null_annotations: lineage.template.is_some(),
@@ -86,6 +94,7 @@ pub(super) fn pack(tracer: &Tracer<'_>, manifests: &Manifests, expanded: Expande
         files: [&manifests.files[..], &expanded.patch_files].concat(),
         used_files,
         data_files: manifests.data_files.clone(),
+        values_patterns: manifests.values_patterns.clone(),
         helm_renders: expanded.helm_renders,
         warnings: expanded.warnings,
         unkept_warnings: expanded.unkept_warnings,

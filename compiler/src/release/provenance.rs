@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use nyl_helm::compare::FieldStep;
+use nyl_yaml::Value;
+
+use super::chart::GeneratedValues;
 use crate::db::place::Place;
 use crate::db::source::SourceRequest;
 
 const MARK: &str = "Nyl-Provenance";
+const GENERATED: &str = "Generated secret";
 
 /// A file that a published tree names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +66,34 @@ pub(crate) fn release_comments(file: &Place) -> String {
         .map(|source| provenance("Repository", source.address()));
     repository
         .chain([provenance("Release", &file.path)])
+        .collect()
+}
+
+/// Returns a comment with the JSON Pointer of each field that holds a generated secret. A later diff masks those, also
+/// once the chart is gone.
+pub(super) fn secret_comments(values: &GeneratedValues) -> String {
+    let mut comments = String::new();
+    for field in values.fields.iter().filter(|field| field.is_secret) {
+        let mut pointer = String::new();
+        for step in &field.path.0 {
+            pointer += &match step {
+                FieldStep::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+                FieldStep::Index(at) => format!("/{at}"),
+            };
+        }
+        comments += &provenance(GENERATED, &Value::from(pointer).to_string());
+    }
+    comments
+}
+
+/// Returns the pointers that the `secret_comments` at the start of a file hold.
+pub fn generated_secrets_in(file: &[u8]) -> Vec<String> {
+    let start = format!("# {MARK}: {GENERATED}: ");
+    let comments = file
+        .split(|byte| *byte == b'\n')
+        .take_while(|line| line.starts_with(b"#"));
+    comments
+        .filter_map(|line| serde_json::from_slice(line.strip_prefix(start.as_bytes())?).ok())
         .collect()
 }
 

@@ -113,6 +113,7 @@ fn tree_release(member: &Member<'_>) -> TreeRelease {
         destination: member.destination().into(),
         entry: member.entry.clone(),
         folder: member.folder.clone(),
+        values_patterns: member.bundle.values_patterns.clone(),
     }
 }
 

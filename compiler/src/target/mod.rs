@@ -13,6 +13,7 @@ mod ownership;
 mod rendered;
 mod scopes;
 mod tree;
+mod unread_values;
 
 pub use argocd::CatalogName;
 pub(crate) use argocd::{clashes, foreseen};
@@ -26,6 +27,7 @@ pub use rendered::{RenderedFile, RenderedTree};
 pub use scopes::Scopes;
 pub(crate) use tree::{TracedTree, compute_tree, recall_tree, store};
 pub use tree::{Tree, TreeFile, TreeRelease};
+pub(crate) use unread_values::{Rendering, unread_values};
 
 pub use crate::project::control::default_source_folder;
 

@@ -12,6 +12,7 @@ use super::{CatalogName, GeneratedObject};
 use crate::db::world::{EarlierName, Layer};
 use crate::db::{Db, Pack, ResultStore, Scope, ScopeKey, Standing, Stored, Traced};
 use crate::project::control::Published;
+use crate::project::values::ValuesPattern;
 use crate::release::chart::baseline;
 use crate::release::{Packed, ReleaseFile};
 
@@ -54,6 +55,8 @@ pub struct TreeRelease {
     pub destination: String,
     pub entry: ReleaseFile,
     pub folder: String,
+    /// The templated paths of its optional values files.
+    pub values_patterns: Vec<ValuesPattern>,
 }
 
 impl Tree {

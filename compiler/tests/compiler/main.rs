@@ -3,6 +3,7 @@
 
 mod argocd;
 mod checksums;
+mod defaults;
 mod fleet;
 mod generated;
 mod includes;
@@ -20,4 +21,5 @@ mod sync_policy;
 mod template_files;
 mod template_limits;
 mod templates;
+mod unread_values;
 mod values_files;

@@ -50,7 +50,7 @@ fn a_charts_layers_merge_in_order_below_its_inline_values() {
         .write("apps/values/dev.yaml", "map: {c: 3}\n---\nmap: {d: 4}\n");
     project
         .world
-        .write("apps/values/prod.yaml", "map: {c: 30}\n");
+        .write("apps/values/prod.json", "map: {c: 30}\n");
     project.world.write("apps/empty.yaml", "# nothing\n");
     let sources = "{file: a.yaml}, {file: /shared/b.json, pointer: /web}, {file: ../shared/list.yaml, key: a.b}, \
         {file: 'values/{{ target.metadata.name }}.yaml', optional: true}, {file: absent.yaml, optional: true}, \

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nyl_compiler::compare::objects_in;
-use nyl_compiler::release::Object;
 use nyl_compiler::release::chart::GeneratedValues;
+use nyl_compiler::release::{Object, generated_secrets_in};
 use nyl_compiler::{Compiler, RenderedFile};
 use nyl_diagnostic::{Diagnostic, Redactor};
 use nyl_yaml::{Map, Value};
@@ -69,14 +69,25 @@ impl Masker {
             return Ok(());
         };
         for field in values.fields.iter().filter(|field| field.is_secret) {
-            match field.path.get(object) {
-                Some(Value::String(text)) => _ = self.generated.insert(text.clone()),
-                Some(other) => self.known.add_leaves(other),
-                None => {}
-            }
+            self.add_field(field.path.get(object));
         }
         self.add_secret(object, &Value::Null);
         Ok(())
+    }
+
+    /// Learns the generated secrets that the comments of a published file point at in its object.
+    pub fn add_published(&mut self, file: &[u8], object: &Value) {
+        for pointer in generated_secrets_in(file) {
+            self.add_field(object.pointer(&pointer));
+        }
+    }
+
+    fn add_field(&mut self, generated: Option<&Value>) {
+        match generated {
+            Some(Value::String(text)) => _ = self.generated.insert(text.clone()),
+            Some(other) => self.known.add_leaves(other),
+            None => {}
+        }
     }
 
     /// Learns the values of a Secret that `next` does not have. A published tree does not say which of them were

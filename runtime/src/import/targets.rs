@@ -265,7 +265,8 @@ impl<'i> Targets<'i> {
             let repository = json!({"repoURL": self.repository_url(name)});
             return json!({"repository": repository, "revision": "deploy/main"});
         };
-        let theirs = &first.outline["spec"]["publication"];
+        let defaults = self.importer.current.compiler.defaults();
+        let theirs = &defaults.publication(&first.outline["spec"]["publication"]);
         let revision = match theirs["pathPrefix"] {
             Value::Null => text_at(theirs, &["revision"]).into(),
             _ => format!("deploy-{name}"),

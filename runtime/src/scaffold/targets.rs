@@ -103,8 +103,7 @@ impl Scaffold {
                 "--argocd",
             )
         });
-        let mut publication = self.repository_for_target(wanted.repository.as_deref())?;
-        publication["revision"] = self.branch_for_target(name).into();
+        let publication = self.publication_for_target(name, wanted.repository.as_deref())?;
         let spec = json!({
             "clusterRef": (cluster != name).then(|| json!({"name": cluster})),
             "argocdRef": argo.transpose()?.map(|name| json!({"name": name})),
@@ -123,12 +122,34 @@ impl Scaffold {
         self.finish(&new, vec![(draft, notes), (apart, more)])
     }
 
+    /// Returns what a new target must say of its `publication` beside the project's defaults.
+    fn publication_for_target(&self, name: &str, repository: Option<&str>) -> Outcome<Value> {
+        let defaults = self.current.compiler.defaults().publication(&Value::Null);
+        let has_repository =
+            defaults["repository"].is_object() || defaults["repositoryRef"].is_object();
+        let mut publication = Value::Null;
+        if repository.is_some() || !has_repository {
+            publication = self.repository_for_target(repository)?;
+        }
+        if defaults["revision"].is_null() || !defaults["pathPrefix"].is_null() {
+            publication["revision"] = self.branch_for_target(name).into();
+        }
+        Ok(publication)
+    }
+
     /// Returns a branch for a new target that Git can have beside those of the other targets.
     fn branch_for_target(&self, name: &str) -> String {
         let mut taken = Vec::new();
         for target in self.declared(Kind::DeploymentTarget) {
-            let revision = text_at(&target.outline, &["spec", "publication", "revision"]);
-            taken.push(revision.strip_prefix("refs/heads/").unwrap_or(revision));
+            let own = &target.outline["spec"]["publication"];
+            let publication = self.current.compiler.defaults().publication(own);
+            let revision = text_at(&publication, &["revision"]);
+            taken.push(
+                revision
+                    .strip_prefix("refs/heads/")
+                    .unwrap_or(revision)
+                    .to_owned(),
+            );
         }
         let mut branch = format!("deploy/{name}");
         let mut attempt = 0;

@@ -52,7 +52,7 @@ fn the_schema_of_all_kinds_takes_the_fixtures_and_refuses_what_nyl_refuses() {
         Ok(())
     );
     for wrong in [
-        json!({}),
+        json!([]),
         json!({"destination": {"name": 1}}),
         json!({"destination": {}, "valuez": {}}),
     ] {

@@ -268,3 +268,29 @@ fn a_renamed_target_is_refused_until_it_names_its_earlier_self_and_then_keeps_it
             .contains(r#""target": "test""#)
     );
 }
+
+#[test]
+fn a_generated_token_outside_a_secret_stays_masked_however_it_leaves_the_tree() {
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: db}\ndata:\n  \
+                    plain: harmless\n  a/token: {{ randAlphaNum 24 | quote }}\n";
+    let edits: [fn(&Site); 3] = [
+        |site| _ = site.remove("apps/db.yaml"),
+        |site| _ = site.write(TEMPLATE, ""),
+        |site| _ = site.write(TEMPLATE, crate::sandbox::config_map("db", "other: text")),
+    ];
+    for edit in edits {
+        let site = site(PASSWORD);
+        site.write(TEMPLATE, template)
+            .write("apps/other.yaml", release("other", ""))
+            .commit("Draw a token");
+        site.publish(&ACCEPT).succeeds();
+        site.diff(&["--no-cache", "--fail-on-diff"]).succeeds();
+        let file = site.show("dev/apps/db/configmap/db.yaml");
+        let token = file.split_once("a/token: ").unwrap().1[1..23].to_owned();
+        edit(&site);
+        for flags in [&[][..], &["--raw"]] {
+            site.diff(flags).says("harmless").never_says(&token);
+        }
+        site.diff(&["--show-secrets"]).says(&token);
+    }
+}

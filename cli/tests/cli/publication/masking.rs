@@ -170,5 +170,9 @@ fn a_generated_value_is_masked_wherever_it_stands() {
         );
     }
     site.remove("apps/db.yaml");
-    assert!(diff(&[]).contains("-  url: postgres://app:***@db/red"));
+    let shown = diff(&[]);
+    assert!(
+        random_words(&shown) == 0 && shown.contains("-  url: \"***\""),
+        "{shown}"
+    );
 }

@@ -26,6 +26,9 @@ codes! {
     VALUES = "NYL-VALUES",
         "A `valuesFrom` entry is incomplete, or what it names cannot be used as values.",
         "give the entry a `file` or an `input` that holds a mapping, or a `key` to put the value under";
+    VALUES_UNREAD: Refusal = "NYL-VALUES-UNREAD",
+        "A file fits the templated path of an optional `valuesFrom` entry, but no target reads it, so its name is probably misspelt.",
+        "correct the file's name, or delete the file";
     REFERENCE_SPELLING = "NYL-REFERENCE-SPELLING",
         "A value is a reference as later versions of Nyl spell it, such as `$fromInput`, which nyl does not resolve.",
         "write it as the message says; to give a chart such a mapping as data, put it in a values file";

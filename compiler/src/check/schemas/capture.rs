@@ -162,7 +162,17 @@ impl Capture {
             entry_lines(text, key)
         };
         let (range, indent) = lines_of("spec.kubernetes").or_else(|| {
-            lines_of("spec.destination").map(|(range, indent)| (range.end..range.end, indent))
+            let others = [
+                "destination",
+                "live",
+                "apiContractFrom",
+                "valuesFrom",
+                "values",
+            ];
+            let before = others
+                .iter()
+                .find_map(|field| lines_of(&format!("spec.{field}")));
+            before.map(|(range, indent)| (range.end..range.end, indent))
         })?;
         Some((range, indent, indent.checked_sub(lines_of("spec")?.1)?))
     }

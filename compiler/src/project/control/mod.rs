@@ -3,6 +3,7 @@
 
 mod binding;
 mod check;
+mod defaults;
 mod discovery;
 mod group;
 mod kind;
@@ -32,6 +33,8 @@ use crate::project::unreadable::refuse_ciphertext;
 pub use binding::{Binding, FromFile, FromGit, FromUnit};
 pub use check::branches_clash;
 pub(crate) use check::{branch_clashes, check_unused, checked_target, checked_targets};
+pub use defaults::Defaults;
+pub(crate) use defaults::project_defaults;
 pub use discovery::Inventory;
 pub use discovery::inventory;
 pub(crate) use discovery::{is_related, project_files, refuse, yaml_files};
@@ -125,11 +128,14 @@ fn checked_resource(db: &dyn Db, scope: Scope, kind: Kind, name: Arc<str>) -> Ou
     refuse_ciphertext(&document.value, format_args!("the {kind} `{name}`"))
         .map_err(|problem| problem.at(declaration.span("kind")))?;
     document.refuse_later_references()?;
-    if let Some(target) = &options(db).unit_target
-        && kind == Kind::DeploymentTarget
-        && *target.name == *name
-    {
+    let of_unit = options(db).unit_target.as_ref();
+    let of_unit = of_unit.filter(|target| kind == Kind::DeploymentTarget && *target.name == *name);
+    if let Some(target) = of_unit {
         target.bind(&mut document.value);
+    }
+    // A unit's spec alone says where its inline target is published.
+    if of_unit.is_none_or(|target| target.target.get("inline").is_none()) {
+        project_defaults(db).fill(kind, &mut document.value);
     }
     match kind {
         Kind::GitRepository => validate::<GitRepository>(db, &document),

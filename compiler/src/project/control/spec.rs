@@ -26,6 +26,8 @@ impl Spec for GitRepository {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Cluster {
+    /// It is required, unless `nyl.toml` has `defaults.destination`.
+    #[schemars(with = "Option<Destination>")]
     pub destination: Destination,
     #[serde(default)]
     pub kubernetes: Kubernetes,
@@ -221,6 +223,8 @@ pub struct DeploymentTarget {
     /// By `<group>/<release>`, and then by input.
     #[serde(default)]
     pub release_inputs: BTreeMap<String, BTreeMap<String, Binding>>,
+    /// It needs a repository and a `revision`, here or from `defaults.publication` in `nyl.toml`.
+    #[schemars(with = "Option<Publication>")]
     pub publication: Publication,
     /// The target's earlier name. The tree of that name on the same branch counts as this target's.
     pub moved_from: Option<String>,
@@ -304,6 +308,7 @@ pub struct Publication {
     pub repository: Option<GitRepository>,
     pub repository_ref: Option<Reference>,
     /// The branch.
+    #[schemars(with = "Option<String>")]
     pub revision: String,
     /// The folder on that branch. By default the target's name; empty for the root.
     pub path_prefix: Option<RelativePath>,

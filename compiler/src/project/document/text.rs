@@ -87,6 +87,16 @@ impl Text {
         self.others.as_ref().map_or(&[], |others| &others.places)
     }
 
+    /// Returns this text and those that it has included or imported, if it was rendered.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Self> {
+        let included = self.others.iter().flat_map(|others| &others.templates);
+        self.output
+            .as_ref()
+            .map(|_| self)
+            .into_iter()
+            .chain(included)
+    }
+
     /// Returns the text that is read as YAML.
     pub fn content(&self) -> &str {
         self.output.as_ref().unwrap_or(&self.source)

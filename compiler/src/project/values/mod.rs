@@ -1,7 +1,9 @@
-//! Values files, and the `valuesFrom` entries that name them. `file` reads one, and `layers` stacks those of a target.
+//! Values files, and the `valuesFrom` entries that name them. `file` reads one, `layers` stacks those of a target,
+//! and `pattern` says which files an optional entry may be meant for.
 
 mod file;
 mod layers;
+mod pattern;
 
 use nyl_diagnostic::{Code, Diagnostic, codes, suggestion};
 use nyl_yaml::{Map, Value};
@@ -10,6 +12,7 @@ use serde::Deserialize;
 
 pub(crate) use file::{ChartValue, chart_value, kept_from_remote, secrets_in};
 pub(crate) use layers::{deciding, layers_of_target, merged_values};
+pub use pattern::ValuesPattern;
 
 /// One layer of values. It has exactly one of `file` and `input`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

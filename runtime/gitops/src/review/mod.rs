@@ -289,6 +289,8 @@ impl Renderer {
         }
         for pair in &comparison.pairs {
             if let [Some(before), after] = pair.sides() {
+                let file = comparison.before.bytes(&before.path)?;
+                masker.add_published(&file.unwrap_or_default(), &before.value);
                 masker.add_secret(
                     &before.value,
                     after.map_or(&Value::Null, |after| &after.value),

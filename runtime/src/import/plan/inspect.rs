@@ -16,10 +16,10 @@ use crate::import::{changed, not_carried, pointing_at};
 impl Plan<'_> {
     /// Renders each new Release, and notes its namespaces and whatever of Argo CD's own it deploys.
     pub(super) fn inspect(&mut self) -> Outcome<()> {
-        let mut renderer = self.renderer(&self.files(&mut Vec::new())?)?;
+        let mut renderer = self.lenient_renderer(&self.files(&mut Vec::new())?)?;
         renderer.compiler.targets()?;
         if self.lift_restrictions(&renderer) {
-            renderer = self.renderer(&self.files(&mut Vec::new())?)?;
+            renderer = self.lenient_renderer(&self.files(&mut Vec::new())?)?;
         }
         let imported: BTreeSet<_> = self
             .groups

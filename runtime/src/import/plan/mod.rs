@@ -258,6 +258,16 @@ impl<'i> Plan<'i> {
         )
     }
 
+    /// Returns a renderer for looking at each Release. A stray values file is no fault of one, and is reported later.
+    fn lenient_renderer(&self, files: &BTreeMap<String, String>) -> Outcome<Renderer> {
+        let mut setup = self.importer.setup.clone();
+        setup
+            .options
+            .accept
+            .extend(codes::VALUES_UNREAD.name().parse().ok());
+        Renderer::open(self.importer.with_files(files)?, setup)
+    }
+
     pub(super) fn finish(mut self) -> Outcome<Import> {
         self.inspect()?;
         namespaces::name_owners(&mut self.groups);
