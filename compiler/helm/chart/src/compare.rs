@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use nyl_yaml::Value as Data;
+use nyl_yaml::{Step, Value as Data};
 use serde::{Deserialize, Serialize};
 
 use crate::{Manifest, ManifestPool};
@@ -41,12 +41,90 @@ impl Path {
         })
     }
 
+    pub fn join(&self, step: FieldStep) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    /// Returns the path in the form in which a field is looked for in a text.
+    pub fn steps(&self) -> Vec<Step> {
+        let steps = self.0.iter().map(|step| match step {
+            FieldStep::Key(key) => Step::Key(key.clone()),
+            FieldStep::Index(at) => Step::Index(*at),
+        });
+        steps.collect()
+    }
+
+    /// Returns where this field of `from` is in `to`, which is another state of the same object. An item of a list is
+    /// known by its `name`, by its content, or else by its position in a list of the same length.
+    pub fn follow(&self, mut from: &Data, mut to: &Data) -> Option<Self> {
+        let mut followed = Self::default();
+        for step in &self.0 {
+            match step {
+                FieldStep::Key(key) => {
+                    from = from.get(key)?;
+                    to = to.get(key)?;
+                    followed.0.push(step.clone());
+                }
+                FieldStep::Index(at) => {
+                    let at_other = counterpart(from.as_array()?, *at, to.as_array()?)?;
+                    from = &from[at];
+                    to = &to[at_other];
+                    followed.0.push(FieldStep::Index(at_other));
+                }
+            }
+        }
+        Some(followed)
+    }
+
+    /// Gives this field a value in `given`, as a values file would over `merged`. A list on the way is copied from there.
+    pub fn set_over(&self, given: &mut Data, mut merged: &Data, value: Data) {
+        let mut slot = given;
+        for step in &self.0 {
+            slot = match step {
+                FieldStep::Key(key) => {
+                    merged = &merged[key];
+                    if !slot.is_object() {
+                        *slot = Data::Object(Default::default());
+                    }
+                    &mut slot[key]
+                }
+                FieldStep::Index(at) => {
+                    if !slot.is_array() {
+                        *slot = merged.clone();
+                    }
+                    merged = &merged[at];
+                    let Some(item) = slot.get_mut(at) else { return };
+                    item
+                }
+            };
+        }
+        *slot = value;
+    }
+
     /// Yields the keys on the way, and leaves out the positions in lists.
     pub(crate) fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
             FieldStep::Key(key) => Some(key.as_str()),
             FieldStep::Index(_) => None,
         })
+    }
+}
+
+/// Returns the position in `to` of the item that is at `at` in `from`.
+fn counterpart(from: &[Data], at: usize, to: &[Data]) -> Option<usize> {
+    let item = from.get(at)?;
+    let is_same = |left: &Data, right: &Data| match left.get("name") {
+        Some(name) => right.get("name") == Some(name),
+        None => left == right,
+    };
+    // Items may share a name, as the mounts of one volume do.
+    let rank = from[..at].iter().filter(|it| is_same(item, it)).count();
+    let mut same = (0..to.len()).filter(|other| is_same(item, &to[*other]));
+    let is_replaced = from.len() == to.len() && !from.iter().any(|it| is_same(it, &to[at]));
+    let is_in_place = from.len() == to.len() && is_same(item, &to[at]);
+    match is_in_place || is_replaced {
+        true => Some(at),
+        false => same.nth(rank),
     }
 }
 

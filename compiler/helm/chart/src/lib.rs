@@ -30,7 +30,7 @@ pub use load::{Chart, without_ignored};
 pub use nyl_go_template::{Error, ErrorKind, Frame};
 pub use nyl_helm_functions::{Origin, Site, semver};
 pub use output::{Manifest, ManifestPool, Object};
-pub use render::{ChartRequest, Influence, Rendered, generated};
+pub use render::{ChartRequest, Influence, Rendered, generated, usage};
 pub use schema::{SchemaLoader, SchemaReference};
 pub use validate::may_refer_elsewhere;
 pub use values::{lay_over, read_values};

@@ -44,6 +44,10 @@ pub(crate) struct TemplateFile {
 }
 
 impl TemplateFile {
+    pub fn source(&self) -> &[u8] {
+        &self.source
+    }
+
     pub fn parsed(&self, folder: &str) -> Result<&Template> {
         let parse = || {
             Template::parse(

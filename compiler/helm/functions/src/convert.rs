@@ -99,7 +99,7 @@ pub fn deep_copy<'a>(heap: &'a Heap, value: Value<'a>, depth: usize) -> Result<V
     Ok(match value {
         Value::Map(map, of) if !map.is_nil() => {
             let copy = heap.map(map.len());
-            for (key, item) in map.iter() {
+            for (key, item) in map.iter_to_copy() {
                 copy.insert(key, deep_copy(heap, item, heap.descend(depth)?)?);
             }
             Value::Map(copy, of)

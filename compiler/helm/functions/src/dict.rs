@@ -111,7 +111,10 @@ fn filter<'a>(heap: &'a Heap, args: &[Value<'a>], keeps_named: bool) -> Result<V
     let kept = heap.map(0);
     heap.charge(from.len() * args.len() / 4)?;
     let is_named = |key: &[u8]| args[1..].iter().any(|name| name.text() == key);
-    for (key, value) in from.iter().filter(|(key, _)| is_named(key) == keeps_named) {
+    for (key, value) in from
+        .iter_to_copy()
+        .filter(|(key, _)| is_named(key) == keeps_named)
+    {
         kept.insert(key, value);
     }
     Ok(Value::dict(kept))
@@ -137,9 +140,14 @@ fn merge<'a>(
     overwrites: bool,
     depth: usize,
 ) -> Result<()> {
-    for (key, new) in from.iter() {
+    for (key, new) in from.iter_to_copy() {
         let depth = heap.descend(depth)?;
-        let old = into.get(key).unwrap_or(Value::Nil);
+        let old = into.get(key);
+        // Only one of two equal keys lives on, and either may decide what becomes of the other.
+        if old.is_some() {
+            heap.watch.note([key]);
+        }
+        let old = old.unwrap_or(Value::Nil);
         match (old, new) {
             (_, Value::Missing | Value::Nil) if !overwrites => continue,
             // Merging a struct leaves it as it is, and charts do so whenever they merge their whole

@@ -83,6 +83,7 @@ pub(crate) fn deep_equal<'a>(
                 .try_fold(alike, |so_far, (&left, &right)| same(so_far, left, right))
         }
         (Value::Map(left, _), Value::Map(right, _)) if !std::ptr::eq(left, right) => {
+            // Both walks read all keys, however soon they end.
             let alike = left.is_nil() == right.is_nil() && left.len() == right.len();
             (left.iter().zip(right.iter())).try_fold(alike, |so_far, (left, right)| {
                 same(so_far && left.0 == right.0, left.1, right.1)

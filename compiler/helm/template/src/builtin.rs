@@ -71,7 +71,10 @@ fn length(value: Value<'_>) -> Result<usize> {
     match value {
         Value::Str(bytes) | Value::Bytes(bytes) => Ok(bytes.len()),
         Value::List(list) => Ok(list.items().len()),
-        Value::Map(map, _) => Ok(map.len()),
+        Value::Map(map, _) => {
+            map.read_all();
+            Ok(map.len())
+        }
         Value::Missing | Value::Nil => Err(Error::failed("len of nil pointer")),
         _ => Err(Error::failed(format!("len of type {}", value.type_name()))),
     }

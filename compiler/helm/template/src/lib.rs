@@ -15,8 +15,8 @@ pub mod text;
 
 pub use builtin::BUILTINS;
 pub use engine::{
-    CallSite, Element, Field, Function, Heap, IntKind, Library, List, Machine, Map, Object, Param,
-    Template, Type, Value, format, types,
+    CallSite, Element, Field, Function, Heap, IntKind, KeyId, KeySet, KeyWatch, Library, List,
+    Machine, Map, Object, Param, Template, Type, Value, format, types,
 };
 pub use error::{Error, ErrorKind, Frame, Result};
 pub use limits::{MAX_DEPTH, MAX_OUTPUT, with_stack};

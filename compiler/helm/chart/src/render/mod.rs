@@ -1,10 +1,12 @@
 //! One render. It plans the charts, runs their templates (`templates`), follows random values, keys
 //! and the clock into the output (`influence`), and keeps those of an earlier render (`generated`).
+//! `usage` tells what the templates do with the values.
 
 pub mod generated;
 mod influence;
 mod run;
 mod templates;
+pub mod usage;
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -16,6 +18,7 @@ use nyl_yaml::Value as Data;
 use self::generated::{Baseline, GeneratedObject, NoBaseline};
 use self::run::Runner;
 use self::templates::TemplateSet;
+use self::usage::UnusedValue;
 use crate::capabilities::Capabilities;
 use crate::compare::{Path, read_stream_with};
 use crate::output::PrintedFile;
@@ -53,6 +56,7 @@ pub struct Rendered {
     pub generated: Vec<GeneratedObject>,
     /// What the chart asked `.Capabilities.APIVersions.Has` for, and was told is not there.
     pub missing_api_versions: BTreeSet<String>,
+    pub unused_values: Vec<UnusedValue>,
 }
 
 /// A call whose value reached the output.
@@ -75,9 +79,16 @@ impl Rendered {
 struct TemplateRun {
     /// The output of each file, sorted by its name.
     printed: Vec<PrintedFile>,
-    crds: Vec<Manifest>,
+    findings: FirstFindings,
     /// The name that each file has in the machine, and its path below the top chart.
     paths: Vec<(String, String)>,
+}
+
+/// What only the first run of a render looks for.
+#[derive(Default)]
+struct FirstFindings {
+    crds: Vec<Manifest>,
+    unused_values: Vec<UnusedValue>,
 }
 
 impl Chart {
@@ -120,19 +131,22 @@ impl Chart {
             request,
             entropy,
         };
-        let (draft, crds) = runner.first_run()?;
+        let (draft, findings) = runner.first_run()?;
         let reaches = runner.follow_sites(&draft)?;
         let mut influences = influence::influences(request, &draft, &reaches);
         let (mut output, generated) = generated::keep(runner, draft, &reaches, baseline)?;
         let missing_api_versions = std::mem::take(&mut output.record.missing_api_versions);
-        let (places, manifests): (Vec<_>, _) =
-            output.arranged(crds, request.pool)?.into_iter().unzip();
+        let (places, manifests): (Vec<_>, _) = output
+            .arranged(findings.crds, request.pool)?
+            .into_iter()
+            .unzip();
         influence::renumber(&mut influences, &places);
         Ok(Rendered {
             manifests,
             influences,
             generated,
             missing_api_versions,
+            unused_values: findings.unused_values,
         })
     }
 
@@ -148,7 +162,8 @@ impl Chart {
         Err(error.at(Frame::new("Chart.yaml", b"", 0)))
     }
 
-    /// Runs all templates on a new heap. Only the first run checks the request and reads `crds/`.
+    /// Runs all templates on a new heap. Only the first run checks the request, reads `crds/`
+    /// and looks for unused values.
     fn run(
         &self,
         request: &ChartRequest<'_>,
@@ -163,22 +178,31 @@ impl Chart {
             request.api_versions,
             request.helm,
         )?;
-        let mut crds = Vec::new();
+        let mut findings = FirstFindings::default();
         if is_first {
             self.check_kube_version(capabilities.plain_kube_version)?;
             if request.include_crds {
-                add_crds(&root, root.name, request.pool, &mut crds)?;
+                add_crds(&root, root.name, request.pool, &mut findings.crds)?;
             }
         }
         let mut templates = TemplateSet::new(heap, request, capabilities);
         templates.add(&root, values, root.name)?;
         let paths = templates.paths();
+        let watched = is_first.then(|| usage::keys_to_watch(self, request.values));
+        let is_watching = watched
+            .flatten()
+            .map(|keys| heap.watch.start(keys))
+            .is_some();
         let printed = templates
             .print(entropy)
             .map_err(|error| error.rename_files(|name| path_of(&paths, name)))?;
+        if is_watching {
+            let read = heap.watch.read_keys();
+            findings.unused_values = usage::find_unused(&root, request.values, read);
+        }
         Ok(TemplateRun {
             printed,
-            crds,
+            findings,
             paths,
         })
     }

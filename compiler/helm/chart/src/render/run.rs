@@ -7,7 +7,7 @@ use nyl_go_template::Result;
 use nyl_helm_functions::{DrawId, Entropy, Pins, RunRecord};
 use nyl_yaml::Value as Data;
 
-use super::{ChartRequest, TemplateRun};
+use super::{ChartRequest, FirstFindings, TemplateRun};
 use crate::compare::{FieldStep, Path, differences};
 use crate::output::{PrintedFile, arrange};
 use crate::{Chart, Manifest, ManifestPool};
@@ -62,11 +62,11 @@ impl Changes {
 }
 
 impl Runner<'_> {
-    /// Checks the request, and returns a draft and the manifests in `crds/`.
-    pub(super) fn first_run(&self) -> Result<(Output, Vec<Manifest>)> {
+    /// Checks the request, and returns a draft with what only the first run looks for.
+    pub(super) fn first_run(&self) -> Result<(Output, FirstFindings)> {
         let mut run = self.whole_run(&Pins::default(), true, true)?;
-        let crds = std::mem::take(&mut run.crds);
-        Ok((self.parse(run)?, crds))
+        let findings = std::mem::take(&mut run.findings);
+        Ok((self.parse(run)?, findings))
     }
 
     /// Makes another whole run, in which some draws are pinned.

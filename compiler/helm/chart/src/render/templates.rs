@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use nyl_go_template::{Frame, Heap, Machine, Map, Result, Template, Value};
 use nyl_helm_functions::{Entropy, LIBRARY, path};
 
-use super::ChartRequest;
+use super::{ChartRequest, path_of};
 use crate::capabilities::Capabilities;
 use crate::files;
 use crate::output::PrintedFile;
@@ -19,6 +20,17 @@ pub(super) struct TemplateSet<'a> {
     release: Value<'a>,
     capabilities: Value<'a>,
     files: Vec<BoundTemplate<'a>>,
+    /// The one file to run, by its name in the machine. By default all are.
+    pub(super) only: Option<&'a str>,
+}
+
+/// Where a field is in the output of a file. Lines and columns count from 0.
+pub(super) struct FieldPosition<'f> {
+    /// The file's name in the machine.
+    pub(super) file: &'f str,
+    pub(super) line: usize,
+    /// From its key to the start of its value.
+    pub(super) columns: Range<usize>,
 }
 
 /// A template file as one use of its chart sees it.
@@ -42,6 +54,7 @@ impl<'a> TemplateSet<'a> {
             release: release(heap, request),
             capabilities: heap.object(capabilities),
             files: Vec::new(),
+            only: None,
         }
     }
 
@@ -112,18 +125,42 @@ impl<'a> TemplateSet<'a> {
         self.files.reverse();
     }
 
-    /// Runs every file that is no partial. The deepest file goes first and the last definition
-    /// wins, so a parent can replace what a subchart defines.
-    pub(super) fn print(mut self, entropy: &'a Entropy) -> Result<Vec<PrintedFile>> {
+    /// Runs every file that is no partial.
+    pub(super) fn print(self, entropy: &'a Entropy) -> Result<Vec<PrintedFile>> {
+        let mut machine = Machine::new(self.heap, &LIBRARY, entropy);
+        self.run(&mut machine, None)
+    }
+
+    /// Returns the place in a template that prints a field, and then the calls that lead there.
+    pub(super) fn printer_of(
+        self,
+        entropy: &'a Entropy,
+        field: &FieldPosition<'_>,
+    ) -> Result<Vec<Frame>> {
+        let paths = self.paths();
+        let mut machine = Machine::new(self.heap, &LIBRARY, entropy);
+        machine.remember_prints();
+        self.run(&mut machine, Some(field.file))?;
+        let frames = machine.printer_of(field.line, field.columns.clone());
+        let mut frames = frames.unwrap_or_else(|| vec![Frame::new(field.file, b"", 0)]);
+        for frame in &mut frames {
+            frame.file = path_of(&paths, &frame.file);
+        }
+        Ok(frames)
+    }
+
+    /// Runs the files, and stops after the one named `last`. The deepest file goes first and the
+    /// last definition wins, so a parent can replace what a subchart defines.
+    fn run(mut self, machine: &mut Machine<'a>, last: Option<&str>) -> Result<Vec<PrintedFile>> {
         self.files
             .sort_by_cached_key(|file| Reverse((file.name.matches('/').count(), file.name)));
-        let mut machine = Machine::new(self.heap, &LIBRARY, entropy);
         for file in &self.files {
             machine.add(file.name, file.template);
         }
         let mut printed = Vec::new();
         let mut length = 0;
-        for file in self.files.into_iter().filter(|file| !is_partial(file.name)) {
+        let is_run = |name| !is_partial(name) && self.only.is_none_or(|only| only == name);
+        for file in self.files.into_iter().filter(|file| is_run(file.name)) {
             let about = self.heap.dict([
                 ("BasePath", file.base_path),
                 ("Name", Value::str(file.name)),
@@ -138,6 +175,9 @@ impl<'a> TemplateSet<'a> {
                     file: file.path,
                     text,
                 });
+            }
+            if last == Some(file.name) {
+                break;
             }
         }
         printed.sort_by(|left, right| left.source.cmp(&right.source));

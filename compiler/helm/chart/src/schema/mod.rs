@@ -9,11 +9,12 @@ mod documents;
 mod formats;
 mod json;
 mod judge;
+mod names;
 mod number;
 mod rules;
 mod uri;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use nyl_go_template::{Error, Result, Value};
 
@@ -21,6 +22,7 @@ use self::compile::{REFERENCES, compile};
 use self::dialect::Draft;
 use self::documents::Documents;
 use self::json::Json;
+pub(crate) use self::names::SchemaKeys;
 use self::rules::Graph;
 
 pub(crate) const FILE: &str = "values.schema.json";
@@ -48,6 +50,8 @@ pub trait SchemaLoader {
 /// never checked.
 pub(crate) struct Schema {
     source: Arc<[u8]>,
+    /// The document itself, which is parsed again only to look for a key that no template reads.
+    document: OnceLock<Option<Json>>,
     latest: Mutex<Option<Arc<CompiledSchema>>>,
 }
 
@@ -61,7 +65,15 @@ impl Schema {
     pub fn new(source: Arc<[u8]>) -> Self {
         Self {
             source,
+            document: OnceLock::new(),
             latest: Mutex::default(),
+        }
+    }
+
+    /// Adds what the schema says of the keys of the mapping at `path`. A step of `None` is an item of a list.
+    pub fn add_keys(&self, path: &[Option<&str>], keys: &mut SchemaKeys) {
+        if let Some(root) = self.document.get_or_init(|| Json::parse(&self.source).ok()) {
+            names::add_keys(root, path, keys);
         }
     }
 

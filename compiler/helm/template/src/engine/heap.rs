@@ -5,7 +5,7 @@ use std::cell::Cell;
 use bumpalo::Bump;
 
 use crate::limits::{MAX_DEPTH, MAX_HEAP, MAX_OUTPUT, MAX_STEPS};
-use crate::{Error, List, Map, Object, Result, Template, Type, Value, types};
+use crate::{Error, KeyWatch, List, Map, Object, Result, Template, Type, Value, types};
 
 /// The arena that holds every value of one render and counts the render's work. Nothing is freed
 /// before the heap is dropped, which is what lets a [`Value`] be `Copy`.
@@ -14,6 +14,7 @@ pub struct Heap {
     bump: Bump,
     templates: typed_arena::Arena<Template>,
     steps: Cell<u64>,
+    pub watch: KeyWatch,
 }
 
 impl Heap {
@@ -39,12 +40,12 @@ impl Heap {
     }
 
     pub fn map(&self, capacity: usize) -> &Map<'_> {
-        Map::new(&self.bump, capacity, false)
+        Map::new(&self.bump, &self.watch, capacity, false)
     }
 
     /// Makes Go's nil map, which reads as empty and cannot be written to.
     pub fn nil_map(&self) -> Value<'_> {
-        Value::dict(Map::new(&self.bump, 0, true))
+        Value::dict(Map::new(&self.bump, &self.watch, 0, true))
     }
 
     pub fn dict<'a>(

@@ -6,12 +6,13 @@ use std::cmp::Ordering;
 use bumpalo::Bump;
 use bumpalo::collections::Vec;
 
-use crate::Value;
+use crate::{KeyWatch, Value};
 
 /// A Go map with string keys: shared, and mutable through every reference. It iterates in byte
 /// order.
 pub struct Map<'a> {
     entries: RefCell<Vec<'a, MapEntry<'a>>>,
+    watch: &'a KeyWatch,
     nil: bool,
 }
 
@@ -49,9 +50,10 @@ fn search(entries: &[MapEntry<'_>], prefix: u64, key: &[u8]) -> Result<usize, us
 }
 
 impl<'a> Map<'a> {
-    pub(crate) fn new(bump: &'a Bump, capacity: usize, nil: bool) -> &'a Self {
+    pub(crate) fn new(bump: &'a Bump, watch: &'a KeyWatch, capacity: usize, nil: bool) -> &'a Self {
         bump.alloc(Self {
             entries: RefCell::new(Vec::with_capacity_in(capacity, bump)),
+            watch,
             nil,
         })
     }
@@ -61,12 +63,22 @@ impl<'a> Map<'a> {
         self.nil
     }
 
+    /// Returns the number of entries. That is no read of them, so a template must not learn it from here alone.
     pub fn len(&self) -> usize {
         self.entries.borrow().len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        let entries = self.entries.borrow();
+        let keys = entries.iter().map(|entry| entry.key);
+        self.watch.note_test(std::ptr::from_ref(self).addr(), keys);
+        entries.is_empty()
+    }
+
+    /// Counts every key as read.
+    pub fn read_all(&self) {
+        let entries = self.entries.borrow();
+        self.watch.note(entries.iter().map(|entry| entry.key));
     }
 
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value<'a>> {
@@ -77,9 +89,9 @@ impl<'a> Map<'a> {
     #[inline]
     pub(crate) fn find(&self, prefix: u64, key: &[u8]) -> Option<Value<'a>> {
         let entries = self.entries.borrow();
-        search(&entries, prefix, key)
-            .ok()
-            .map(|at| entries[at].value)
+        let entry = &entries[search(&entries, prefix, key).ok()?];
+        self.watch.note([entry.key]);
+        Some(entry.value)
     }
 
     pub fn insert(&self, key: &'a (impl AsRef<[u8]> + ?Sized), value: Value<'a>) {
@@ -113,6 +125,12 @@ impl<'a> Map<'a> {
     /// Walks the entries in order. It holds no borrow between them, so the map may change
     /// meanwhile.
     pub fn iter(&self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
+        self.read_all();
+        self.iter_to_copy()
+    }
+
+    /// Walks the entries without reading them, for a function that only puts them into another map.
+    pub fn iter_to_copy(&self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
         (0..self.len()).map_while(|at| {
             Ref::filter_map(self.entries.borrow(), |entries| entries.get(at))
                 .ok()

@@ -9,6 +9,7 @@ mod heap;
 mod machine;
 mod map;
 mod parse;
+mod reads;
 mod syntax;
 mod value;
 
@@ -16,5 +17,6 @@ pub use function::{Function, Library, Param};
 pub use heap::Heap;
 pub use machine::{CallSite, Machine};
 pub use map::Map;
+pub use reads::{KeyId, KeySet, KeyWatch};
 pub use syntax::Template;
 pub use value::{Element, Field, IntKind, List, Object, Type, Value, types};

@@ -36,12 +36,20 @@ impl<'a> Machine<'a> {
                 let within =
                     Heap::fits(self.out.len()).and_then(|()| self.heap.charge(range.len() / 64));
                 within.map_err(|error| self.locate(error, range.start))?;
+                if self.prints.is_some() {
+                    self.note_print(self.out.len() - range.len(), range.start, None);
+                }
             }
             TemplateNode::Action(pipeline) => {
+                let passages = self.prints.as_ref().map(|log| log.passage_count());
                 let value = self.pipeline(pipeline, dot)?;
                 if pipeline.targets.is_empty() {
+                    let start = self.out.len();
                     self.print(value)
                         .map_err(|error| self.locate(error, pipeline.at))?;
+                    if passages.is_some() {
+                        self.note_print(start, pipeline.at, passages);
+                    }
                 }
             }
             TemplateNode::Choice {

@@ -1,13 +1,16 @@
 //! Runs templates. This file keeps the templates by name and the stack of calls, `control` runs the
-//! nodes of a block, and `evaluate` computes the value of a pipeline.
+//! nodes of a block, `evaluate` computes the value of a pipeline, and `prints` remembers what
+//! printed what.
 
 mod control;
 mod evaluate;
+mod prints;
 
 use std::any::Any;
 
 use rustc_hash::FxHashMap;
 
+use self::prints::PrintLog;
 use crate::engine::syntax::{Offset, Tree};
 use crate::limits::{MAX_CALLS, MAX_INCLUDES};
 use crate::text::{lossy, replace};
@@ -64,6 +67,7 @@ pub struct Machine<'a> {
     variables: Vec<Value<'a>>,
     /// The index in `variables` at which those of the running template start.
     base: usize,
+    prints: Option<Box<PrintLog<'a>>>,
 }
 
 impl<'a> Machine<'a> {
@@ -79,6 +83,7 @@ impl<'a> Machine<'a> {
             source: b"",
             variables: Vec::new(),
             base: 0,
+            prints: None,
         }
     }
 
@@ -119,6 +124,7 @@ impl<'a> Machine<'a> {
     /// Runs a file that was added, and returns what it printed.
     pub fn render(&mut self, file: &str, dot: Value<'a>) -> Result<Vec<u8>> {
         self.call(self.find_template(file.as_bytes())?, None, dot)?;
+        self.end_passage(0);
         let out = std::mem::take(&mut self.out);
         Ok(without_no_value(&out).unwrap_or(out))
     }
@@ -197,8 +203,16 @@ impl<'a> Machine<'a> {
     fn take_output(&mut self, start: usize) -> Result<Value<'a>> {
         Heap::fits(self.out.len())?;
         let text = self.heap.string(&self.out[start..]);
+        self.end_passage(start);
         self.out.truncate(start);
         Ok(text)
+    }
+
+    #[inline]
+    fn end_passage(&mut self, start: usize) {
+        if let Some(log) = &mut self.prints {
+            log.end_passage(&self.out, start);
+        }
     }
 
     fn find_template(&self, name: &[u8]) -> Result<CallableTemplate<'a>> {

@@ -1,0 +1,85 @@
+//! The keys that the text of a chart's templates names. A key in a branch that was not taken is no slip.
+
+use std::collections::BTreeSet;
+
+use memchr::memmem::find_iter;
+
+use super::declared::{GLOBAL, Keys, subcharts};
+use crate::Chart;
+
+/// What templates call the mapping that holds a chart's values.
+const VALUES: &str = "Values";
+
+/// The templates that may read one mapping among the values, each with the name that the mapping has there.
+pub(super) struct Mentions<'c> {
+    sources: Vec<(&'c str, &'c [u8])>,
+}
+
+impl<'c> Mentions<'c> {
+    pub(super) fn of(chart: &'c Chart, path: &Keys<'c>) -> Self {
+        let mut mentions = Self {
+            sources: Vec::new(),
+        };
+        mentions.add(chart, path);
+        mentions
+    }
+
+    fn add(&mut self, chart: &'c Chart, path: &Keys<'c>) {
+        let called = path.iter().rev().find_map(|key| *key).unwrap_or(VALUES);
+        let sources = chart.templates.iter().map(|file| (called, file.source()));
+        self.sources.extend(sources);
+        for (name, subchart) in subcharts(chart) {
+            match path {
+                _ if subchart.metadata.is_library() => self.add(subchart, path),
+                [Some(GLOBAL), ..] => self.add(subchart, path),
+                [first, rest @ ..] if *first == Some(name) => self.add(subchart, rest),
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns the keys that stand right behind the mapping's name, as in `.image.tag` or `hasKey .image "tag"`.
+    pub(super) fn direct(&self) -> BTreeSet<&'c str> {
+        let mut names = BTreeSet::new();
+        for (called, source) in &self.sources {
+            for at in words(source, called) {
+                let rest = &source[at + called.len()..];
+                let mut joints = [".", ").", " \"", "\" \""].iter();
+                if let Some(rest) = joints.find_map(|joint| rest.strip_prefix(joint.as_bytes())) {
+                    let length = rest.iter().take_while(|byte| is_in_word(byte)).count();
+                    names.extend(str::from_utf8(&rest[..length]));
+                }
+            }
+        }
+        names
+    }
+
+    /// Returns whether a template that names the mapping also asks `.` or a variable for `key`, as one does below `with`
+    /// or `range`.
+    pub(super) fn has_relative(&self, key: &str) -> bool {
+        let is_relative = |source: &[u8], at: usize| {
+            let Some(before) = source[..at].strip_suffix(b".") else {
+                return source[..at].ends_with(b" \"");
+            };
+            let receiver = before.iter().rev().find(|byte| !is_in_word(byte));
+            receiver != Some(&b'.')
+        };
+        self.sources.iter().any(|(called, source)| {
+            *called != VALUES
+                && words(source, key).any(|at| is_relative(source, at))
+                && words(source, called).next().is_some()
+        })
+    }
+}
+
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+/// Yields where `word` stands in `source` as a whole.
+fn words<'s>(source: &'s [u8], word: &'s str) -> impl Iterator<Item = usize> + 's {
+    find_iter(source, word).filter(move |&at| {
+        let around = [source[..at].last(), source.get(at + word.len())];
+        !around.into_iter().flatten().any(is_in_word)
+    })
+}
