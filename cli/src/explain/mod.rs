@@ -1,5 +1,6 @@
 //! `nyl explain`.
 
+mod field;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,9 @@ use text::{declared, origin, readers, rebuild};
 pub struct ExplainArguments {
     /// A rendered file, a file or folder of the project, or an error code. Without one, what the next render would do
     subject: Option<String>,
+    /// Explain this field of the rendered file, such as /spec/replicas
+    #[arg(long, value_name = "POINTER", requires = "subject")]
+    field: Option<String>,
     #[command(flatten)]
     targets: TargetChoice,
     /// A folder in the project
@@ -106,22 +110,28 @@ fn in_project(arguments: &ExplainArguments) -> Outcome<(String, Value)> {
             json!({"targets": rebuilds}),
         ));
     };
+    let field = arguments.field.as_deref();
+    let note = |is_current| match is_current {
+        true => "",
+        false => {
+            "\nThe file differs from what the project renders now, which is what is explained.\n"
+        }
+    };
     Ok(
-        match renderer.attempt(|renderer| explain_path(renderer, &names, Path::new(subject)))? {
+        match renderer
+            .attempt(|renderer| explain_path(renderer, &names, Path::new(subject), field))?
+        {
+            Explained::Field { origin, is_current } => (
+                field::origin(&origin) + note(is_current),
+                json!({"field": origin, "current": is_current}),
+            ),
             Explained::Rendered {
                 origin: found,
                 is_current,
-            } => {
-                let note = if is_current {
-                    ""
-                } else {
-                    "\nThe file differs from what the project renders now, which is what is explained.\n"
-                };
-                (
-                    origin(&found) + note,
-                    json!({"origin": found, "current": is_current}),
-                )
-            }
+            } => (
+                origin(&found) + note(is_current),
+                json!({"origin": found, "current": is_current}),
+            ),
             Explained::Source {
                 path,
                 readers: found,

@@ -89,17 +89,18 @@ pub(super) fn origin(origin: &Origin) -> String {
         rows.push(("Inputs", release.inputs.iter().map(supplied).collect()));
         rows.push(("Reads", release.reads.clone()));
     }
+    table(&origin.object, rows)
+}
+
+/// Returns a heading, and below it each label beside the first of its lines.
+pub(super) fn table(heading: &str, rows: Vec<(&str, Vec<String>)>) -> String {
     let lines = rows.into_iter().flat_map(|(label, lines)| {
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
         labels
             .zip(lines)
             .map(|(label, line)| format!("  {label:<16}{line}\n"))
     });
-    format!(
-        "{BOLD}{}{BOLD:#}\n{}",
-        origin.object,
-        lines.collect::<String>()
-    )
+    format!("{BOLD}{heading}{BOLD:#}\n{}", lines.collect::<String>())
 }
 
 fn supplied(Supplied { name, value, from }: &Supplied) -> String {

@@ -156,6 +156,7 @@ pub fn run(arguments: &Arguments) -> Status {
         },
         request,
         reviews: Vec::new(),
+        upgrades: Default::default(),
         diagnostics: Vec::new(),
     };
     let (renderer, validation) = match compare(arguments, &mut report) {
@@ -218,6 +219,7 @@ fn compare(
         renderer.attempt(|renderer| renderer.review(&report.targets, &report.request))?;
     let trees = Vec::from_iter(reviews.iter().map(|review| review.rendered.clone()));
     let validation = renderer.check(&trees, arguments.validating.request())?;
+    report.upgrades = renderer.upgrades(&reviews);
     (report.reviews, report.diagnostics) = (reviews, warnings);
     Ok((renderer, validation))
 }

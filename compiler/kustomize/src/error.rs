@@ -73,6 +73,20 @@ pub enum WarningKind {
     InvalidKey,
 }
 
+impl Position {
+    /// Returns the way to it from the top of its file, which is empty unless it is a field.
+    pub fn steps(&self) -> Vec<Step> {
+        match self {
+            Self::Start | Self::Bytes(_) => Vec::new(),
+            Self::Field(field, index) => {
+                let field = Step::Key((*field).into());
+                [field].into_iter().chain(index.map(Step::Index)).collect()
+            }
+            Self::Path(path) => path.clone(),
+        }
+    }
+}
+
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {

@@ -37,7 +37,7 @@ pub use build::{
 };
 pub use error::{Error, ErrorKind, Position, Result, Site, Warning, WarningKind};
 pub use location::{Location, Repository, is_local_repository};
-pub use object::Origin;
+pub use object::{Origin, Revision};
 pub use patch::PatchOptions;
 pub use select::Selector;
 pub use transform::Image;

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use nyl_yaml::{Mapping, Node, Tag};
+use nyl_yaml::{Mapping, Node, Tag, Value};
 use smol_str::SmolStr;
 
-use crate::{Error, Location, Result};
+use crate::{Error, Location, Result, Site};
 
 /// What stands for the namespace of an object whose kind has none.
 pub(crate) const NO_NAMESPACE: &str = "_non_namespaceable_";
@@ -43,6 +43,17 @@ pub enum Origin {
     Given(usize),
 }
 
+/// An object as one step of a kustomization has left it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revision {
+    pub site: Site,
+    /// The file of the patch that the step has applied, if that has one of its own.
+    pub patch_file: Option<Arc<str>>,
+    pub value: Value,
+    /// How many patches had changed the object by then.
+    patches: usize,
+}
+
 /// An object of a layer. A clone shares its content.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Object {
@@ -61,6 +72,8 @@ pub(crate) struct Object {
     pub(crate) origin: Origin,
     /// The patches that changed it.
     pub(crate) patches: Vec<Arc<str>>,
+    /// What each step has made of it, if [`crate::Host::keeps_revisions`].
+    pub(crate) revisions: Vec<Revision>,
     /// About how many bytes it takes as text.
     pub(crate) weight: usize,
     /// The highest number that its shared scalars have, which is 0 if it has none.
@@ -129,9 +142,27 @@ impl Object {
             vars: Vec::new(),
             origin,
             patches: Vec::new(),
+            revisions: Vec::new(),
             weight,
             shares: 0,
         }
+    }
+
+    /// Adds a revision if the step at `site` has made or changed the object.
+    pub(crate) fn note_revision(&mut self, site: &Site) {
+        let value = self.root.to_value().unwrap_or_default();
+        let last = self.revisions.last();
+        if last.is_some_and(|last| last.value == value) {
+            return;
+        }
+        let is_patched = last.is_some_and(|last| last.patches < self.patches.len());
+        let is_file = |name: &&Arc<str>| is_patched && !name.starts_with(&site.file.to_string());
+        self.revisions.push(Revision {
+            site: site.clone(),
+            patch_file: self.patches.last().filter(is_file).cloned(),
+            value,
+            patches: self.patches.len(),
+        });
     }
 
     pub(crate) fn first_id(&self) -> &Id {

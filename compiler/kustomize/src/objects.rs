@@ -81,6 +81,12 @@ impl Objects {
         self.slots[index].as_ref()
     }
 
+    pub(crate) fn note_revisions(&mut self, site: &crate::Site) {
+        for object in self.slots.iter_mut().flatten() {
+            object.note_revision(site);
+        }
+    }
+
     pub(crate) fn into_vec(self) -> Vec<Object> {
         self.slots.into_iter().flatten().collect()
     }

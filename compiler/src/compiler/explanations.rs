@@ -4,13 +4,24 @@ use nyl_diagnostic::Outcome;
 
 use super::Compiler;
 use crate::db::source::SourceRequest;
-use crate::explain::{self, Origin, Readers, Rebuild};
+use crate::explain::{self, FieldOrigin, Origin, Readers, Rebuild};
 use crate::target::{RenderedTree, TreeFile};
 
 impl Compiler {
     /// Returns where one file of a tree came from.
     pub fn origin(&self, rendered: &RenderedTree, file: &TreeFile) -> Outcome<Origin> {
         explain::origin(self.db(), rendered, file)
+    }
+
+    /// Returns where the field at a JSON Pointer came from, in one file of a tree.
+    pub fn field_origin(
+        &self,
+        rendered: &RenderedTree,
+        file: &TreeFile,
+        pointer: &str,
+    ) -> Outcome<FieldOrigin> {
+        explain::field_origin(self.db(), rendered, file, pointer)
+            .map_err(|problems| self.redacted(problems))
     }
 
     /// Returns what a tree reads of the file or folder at `path`, or `None` if it reads nothing there. `is_copy` says

@@ -60,49 +60,75 @@ pub struct Supplied {
     pub from: String,
 }
 
+/// The object in one file of a tree, with what its Release's bundle knows of it.
+pub(super) struct FileObject<'f> {
+    pub(super) value: Value,
+    /// The object's kind and name, as messages have them.
+    pub(super) name: String,
+    pub(super) release: Option<&'f TreeRelease>,
+    /// Its position in the bundle and its summary there. An object that nyl makes itself has none.
+    pub(super) object: Option<(usize, &'f Object)>,
+}
+
+impl<'f> FileObject<'f> {
+    pub(super) fn find(
+        db: &'f dyn Db,
+        rendered: &'f RenderedTree,
+        file: &TreeFile,
+    ) -> Outcome<Self> {
+        let tree = &rendered.tree;
+        let text = String::from_utf8_lossy(rendered.bytes(file)?);
+        let value = nyl_yaml::documents(&text, Dialect::Foreign)
+            .flatten()
+            .next()
+            .map(|read| read.value)
+            .unwrap_or_default();
+        let is_its_release = |release: &&TreeRelease| match is_within(&file.path, CATALOG) {
+            true => {
+                text_at(&value, &["spec", "source", "path"])
+                    == below(&tree.published.prefix, &release.folder)
+            }
+            false => is_within(&file.path, &release.folder),
+        };
+        let release = tree.releases.iter().find(is_its_release);
+        let identity = Identity::of(&value).ok();
+        let scope = Scope::target(&tree.target);
+        let bundle = release.and_then(|release| {
+            release::bundle(db, &scope, &release.entry)
+                .value
+                .as_ref()
+                .ok()
+        });
+        // A Namespace is written again with its group's policy, so it is known by its names and not by its bytes.
+        let is_this = |(_, object): &(usize, &Object)| {
+            object.packed == file.packed
+                || object.namespace.is_some() && identity.as_ref() == Some(&object.identity)
+        };
+        Ok(Self {
+            object: bundle.and_then(|bundle| bundle.objects.iter().enumerate().rfind(is_this)),
+            name: identity.map(|it| it.to_string()).unwrap_or_default(),
+            value,
+            release,
+        })
+    }
+}
+
 pub(crate) fn origin(db: &dyn Db, rendered: &RenderedTree, file: &TreeFile) -> Outcome<Origin> {
-    let tree = &rendered.tree;
     let target = control::checked_target(db, &rendered.tree.target)?;
-    let text = String::from_utf8_lossy(rendered.bytes(file)?);
-    let value = nyl_yaml::documents(&text, Dialect::Foreign)
-        .flatten()
-        .next()
-        .map(|read| read.value)
-        .unwrap_or_default();
-    let is_its_release = |release: &&TreeRelease| match is_within(&file.path, CATALOG) {
-        true => {
-            text_at(&value, &["spec", "source", "path"])
-                == below(&tree.published.prefix, &release.folder)
-        }
-        false => is_within(&file.path, &release.folder),
-    };
-    let release = tree.releases.iter().find(is_its_release);
-    let identity = Identity::of(&value).ok();
+    let found = FileObject::find(db, rendered, file)?;
     let mut origin = Origin {
-        target: tree.target.clone(),
+        target: rendered.tree.target.clone(),
         path: file.path.clone(),
-        object: identity
-            .as_ref()
-            .map(Identity::to_string)
-            .unwrap_or_default(),
-        release: release.map(|release| release_origin(db, target, release)),
+        object: found.name,
+        release: found
+            .release
+            .map(|release| release_origin(db, target, release)),
         ..Origin::default()
     };
-    let scope = Scope::target(&tree.target);
-    let bundle = release.and_then(|release| {
-        release::bundle(db, &scope, &release.entry)
-            .value
-            .as_ref()
-            .ok()
-    });
-    // A Namespace is written again with its group's policy, so it is known by its names and not by its bytes.
-    let is_this = |object: &&Object| {
-        object.packed == file.packed
-            || object.namespace.is_some() && identity.as_ref() == Some(&object.identity)
-    };
-    match release.zip(bundle.and_then(|bundle| bundle.objects.iter().rfind(is_this))) {
-        Some((release, object)) => add_source(db, &mut origin, release, object, &text),
-        None => origin.resources = resources(db, rendered, release),
+    let text = String::from_utf8_lossy(rendered.bytes(file)?);
+    match found.release.zip(found.object) {
+        Some((release, (_, object))) => add_source(db, &mut origin, release, object, &text),
+        None => origin.resources = resources(db, rendered, found.release),
     }
     Ok(origin)
 }
@@ -252,7 +278,11 @@ fn is_content(db: &dyn Db, fact: &Fact) -> bool {
 }
 
 /// Returns the control resources of the tree, without the groups that a Release is not in.
-fn resources(db: &dyn Db, rendered: &RenderedTree, release: Option<&TreeRelease>) -> Vec<String> {
+pub(super) fn resources(
+    db: &dyn Db,
+    rendered: &RenderedTree,
+    release: Option<&TreeRelease>,
+) -> Vec<String> {
     let group = release.and_then(|release| release.entry.group.as_ref());
     let described = rendered.trace.iter().filter_map(|(fact, _)| match fact {
         Fact::Control(Kind::ApplicationGroup, name) if group.is_some_and(|group| group != name) => {
@@ -276,7 +306,7 @@ fn chart_values(Document { value, .. }: &Document) -> Option<&Value> {
 }
 
 /// Returns the value of a binding if it is written in the target, and where it comes from in words.
-fn bound(binding: &release::Binding, target: &Target) -> (Option<Value>, String) {
+pub(super) fn bound(binding: &release::Binding, target: &Target) -> (Option<Value>, String) {
     use release::Binding::*;
     let at = |place: &str, pointer: &str| {
         if pointer.is_empty() {

@@ -1,5 +1,6 @@
 //! Replaces each generator among a Release's documents by what it yields, until only objects remain.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use nyl_cache::Sha256;
@@ -8,6 +9,7 @@ use nyl_yaml::Value;
 
 use super::chart::{GeneratedValues, RandomOwner};
 use super::generator::{self, GeneratorJob};
+use super::history::{Made, Maker, Work};
 use super::lineage::Lineage;
 use super::{
     ANNOTATION_PREFIX, DeniedApis, Hooks, Identity, Manifests, Release, ReleaseFile, kind_matches,
@@ -56,6 +58,7 @@ pub(super) struct Expander<'m, 't, 'db> {
     pub(super) expanded: Expanded<'m>,
     max_depth: Option<usize>,
     nested_generators: usize,
+    keeps_makers: bool,
 }
 
 /// Returns the objects of a Release, or the problems of all the documents that have any.
@@ -63,6 +66,24 @@ pub(super) fn expand<'m>(
     tracer: &mut Tracer<'_>,
     entry: &ReleaseFile,
     manifests: &'m Manifests,
+) -> Outcome<Expanded<'m>> {
+    run_expander(tracer, entry, manifests, false)
+}
+
+/// Does what [`expand`] does, and has each lineage tell how its document was yielded.
+pub(super) fn expand_with_makers<'m>(
+    tracer: &mut Tracer<'_>,
+    entry: &ReleaseFile,
+    manifests: &'m Manifests,
+) -> Outcome<Expanded<'m>> {
+    run_expander(tracer, entry, manifests, true)
+}
+
+fn run_expander<'m>(
+    tracer: &mut Tracer<'_>,
+    entry: &ReleaseFile,
+    manifests: &'m Manifests,
+    keeps_makers: bool,
 ) -> Outcome<Expanded<'m>> {
     let options = tracer.expansion();
     // Broken settings are reported once here, and not again for each document.
@@ -74,6 +95,7 @@ pub(super) fn expand<'m>(
         expanded: Expanded::default(),
         max_depth: options.max_depth,
         nested_generators: 0,
+        keeps_makers,
     };
     let mut outcomes = Vec::new();
     for (index, (file, document)) in manifests.documents.iter().enumerate() {
@@ -173,7 +195,7 @@ impl<'m> Expander<'m, '_, '_> {
         }
         let job = generator::read(self.tracer, self.entry, &value, &|path| lineage.span(path));
         match job.map_err(|problems| lineage.explain_all(problems))? {
-            Some(job) => self.run(&*job, identity, lineage),
+            Some(job) => self.run(&*job, &value, identity, lineage),
             None if role(&value) == Role::Foreign => self.add_object(value, identity, lineage),
             None => {
                 let message = format!(
@@ -189,10 +211,17 @@ impl<'m> Expander<'m, '_, '_> {
     fn run(
         &mut self,
         job: &dyn GeneratorJob,
+        document: &Arc<Value>,
         identity: Identity,
         own: &Lineage<'m>,
     ) -> Outcome<()> {
-        let yielded = own.through(identity, &job.detail());
+        let mut yielded = own.through(identity, &job.detail());
+        if self.keeps_makers {
+            yielded.maker = Some(Rc::new(Maker {
+                generator: Made::of(document, own),
+                work: job.chart_call().cloned().map_or(Work::Copy, Work::Chart),
+            }));
+        }
         if yielded.depth() > 1 {
             self.nested_generators += 1;
         }

@@ -7,6 +7,7 @@ use nyl_diagnostic::{Diagnostic, Diagnostics, Label, Span};
 use nyl_yaml::Step;
 
 use super::Identity;
+use super::history::Maker;
 use super::provenance::{comment, provenance, source_comments};
 use crate::db::place::Place;
 use crate::project::document::Document;
@@ -26,6 +27,8 @@ pub(super) struct Lineage<'m> {
     pub(super) held_in: Option<String>,
     /// The patches that were applied to the document, in their order.
     pub(super) patches: Vec<Arc<str>>,
+    /// How the document was yielded. Only an expansion for `nyl explain` keeps that.
+    pub(super) maker: Option<Rc<Maker>>,
 }
 
 /// The part of a lineage that is the same for everything that one generator yields.
@@ -56,6 +59,7 @@ impl<'m> Lineage<'m> {
             template: None,
             held_in: None,
             patches: Vec::new(),
+            maker: None,
         }
     }
 
@@ -76,6 +80,7 @@ impl<'m> Lineage<'m> {
             template: None,
             held_in: None,
             patches: Vec::new(),
+            maker: None,
         }
     }
 

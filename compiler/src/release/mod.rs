@@ -13,6 +13,7 @@ mod expand;
 mod folder;
 mod generated_fields;
 mod generator;
+pub(crate) mod history;
 mod hook;
 mod includes;
 mod inputs;
@@ -28,7 +29,9 @@ mod skip_marker;
 mod spans;
 mod spec;
 mod transform;
+pub mod upgrades;
 pub mod used_charts;
+pub(crate) mod value_setters;
 
 pub use bundle::{Bundle, Object, ReleaseFile};
 pub(crate) use bundle::{bundle, store};

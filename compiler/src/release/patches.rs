@@ -9,6 +9,7 @@ use nyl_kustomize::{Amendment, Amendments, Image, Selector, WarningKind};
 use nyl_yaml::Value;
 
 use super::expand::{Expanded, ExpandedObject};
+use super::history::Amended;
 use super::kustomize::{MAX_LOCATED, error_code, file_at, warning_code};
 use super::{
     Identity, ImageChange, Patch, PatchTarget, ReleaseFile, ReleaseSpec, generated_fields, role,
@@ -58,18 +59,7 @@ pub(super) fn apply(
     let images = gather(spec.images.iter().enumerate().map(|(index, change)| {
         Ok(image(change).map_err(|problem| blame(problem, Amendment::Image(index)))?)
     }))?;
-    let patches = spec.patches.iter().zip(&texts).map(|(patch, read)| {
-        let options = nyl_kustomize::PatchOptions {
-            allow_name_change: patch.options.allow_name_change,
-            allow_kind_change: patch.options.allow_kind_change,
-        };
-        (&*read.text, patch.target.clone().map(selector), options)
-    });
-    let changes = Amendments {
-        patches: patches.collect(),
-        images,
-        namespace: destination,
-    };
+    let changes = amendments(spec, &texts, images, destination);
     let values = expanded.objects.iter().map(|object| &*object.value);
     let amended = nyl_kustomize::amend(values, &changes).map_err(|(change, error)| {
         let code = error_code(error.kind, codes::PATCH);
@@ -132,6 +122,73 @@ pub(super) fn apply(
     } else {
         Err(problems)
     }
+}
+
+/// Returns the patches of `spec` that have these texts, which may be only the first ones, and these images.
+fn amendments<'a>(
+    spec: &ReleaseSpec,
+    texts: &'a [PatchText],
+    images: Vec<Image>,
+    namespace: &'a str,
+) -> Amendments<'a> {
+    let patches = spec.patches.iter().zip(texts).map(|(patch, read)| {
+        let options = nyl_kustomize::PatchOptions {
+            allow_name_change: patch.options.allow_name_change,
+            allow_kind_change: patch.options.allow_kind_change,
+        };
+        (&*read.text, patch.target.clone().map(selector), options)
+    });
+    Amendments {
+        patches: patches.collect(),
+        images,
+        namespace,
+    }
+}
+
+/// Applies the changes of a Release that has rendered, one more at a time. `position` is that of an object among those
+/// that no patch deletes. It returns that object's index in `objects`, and what each change has left of it.
+pub(super) fn replay(
+    tracer: &mut Tracer<'_>,
+    entry: &ReleaseFile,
+    spec: &ReleaseSpec,
+    destination: &str,
+    objects: &[ExpandedObject<'_>],
+    position: usize,
+) -> Option<(usize, Vec<Amended>)> {
+    let texts = spec.patches.iter().map(|it| read(tracer, entry, it).ok());
+    let texts = texts.collect::<Option<Vec<_>>>()?;
+    let images = spec.images.iter().map(|it| image(it).ok());
+    let images = images.collect::<Option<Vec<_>>>()?;
+    let up_to = |last: Amendment| {
+        let (texts, images) = match last {
+            Amendment::Patch(index) => (&texts[..=index], &[][..]),
+            Amendment::Image(index) => (&texts[..], &images[..=index]),
+        };
+        let changes = amendments(spec, texts, images.into(), destination);
+        let values = objects.iter().map(|object| &*object.value);
+        Some(nyl_kustomize::amend(values, &changes).ok()?.objects)
+    };
+    let patches = (0..texts.len()).map(Amendment::Patch);
+    let all = Vec::from_iter(patches.chain((0..images.len()).map(Amendment::Image)));
+    let Some(last) = all.last() else {
+        return Some((position, Vec::new()));
+    };
+    let outcomes = up_to(*last)?.into_iter().enumerate();
+    let (index, _) = outcomes.filter(|(_, it)| it.is_some()).nth(position)?;
+    let mut states = Vec::new();
+    for change in all {
+        let (value, _) = up_to(change)?.swap_remove(index)?;
+        let file = match change {
+            Amendment::Patch(index) => texts[index].file.as_ref(),
+            Amendment::Image(_) => None,
+        };
+        states.push(Amended {
+            entry: place_of(change),
+            file: file.map(|(file, _)| file.path.clone()),
+            value: value.unwrap_or_else(|| Value::clone(&objects[index].value)),
+        });
+    }
+    Some((index, states))
 }
 
 /// Gives an object its patched value. `namespace` is the Release's.

@@ -8,7 +8,7 @@ use super::{Manifests, Object, ReleaseFile, read_manifests};
 use crate::db::Tracer;
 
 impl<'db> Tracer<'db> {
-    fn manifests(&mut self, entry: &ReleaseFile) -> Option<&'db Manifests> {
+    pub(super) fn manifests(&mut self, entry: &ReleaseFile) -> Option<&'db Manifests> {
         self.take(|db, scope| read_manifests(db, scope.clone(), entry.clone()))
             .as_ref()
             .ok()

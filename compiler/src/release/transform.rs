@@ -56,7 +56,7 @@ pub(super) fn transform(
 }
 
 /// Returns the namespace that the objects go to which name none.
-fn destination(
+pub(super) fn destination(
     tracer: &mut Tracer<'_>,
     entry: &ReleaseFile,
     manifests: &Manifests,

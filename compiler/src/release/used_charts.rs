@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nyl_diagnostic::Span;
 use nyl_yaml::{Dialect, Value};
 
-use super::chart::Chart;
+use super::chart::{Chart, ChartCall};
 use super::{ReleaseFile, bundle, generator, read_manifests};
 use crate::db::place::Place;
 use crate::db::source::SourceRequest;
@@ -23,20 +23,23 @@ pub struct UsedChart {
     pub request: Option<Arc<SourceRequest>>,
 }
 
-/// Returns the charts that a Release renders, and the dependencies that were fetched or read for them.
-pub(crate) fn used_charts(db: &dyn Db, scope: &Scope, entry: &ReleaseFile) -> Vec<Chart> {
-    let mut charts = Vec::new();
-    // A chart in an archive or in a remote group leaves no fact of its own kind.
+/// Returns the renders that the generators in a Release's own files ask for.
+pub(super) fn own_calls(db: &dyn Db, scope: &Scope, entry: &ReleaseFile) -> Vec<ChartCall> {
+    let mut calls = Vec::new();
     let tracer = &mut Tracer::new(db, scope.clone());
     let manifests = read_manifests(db, scope.clone(), entry.clone());
     for (_, document) in manifests.value.iter().flat_map(|it| &it.documents) {
         let job = generator::read(tracer, entry, &document.value, &|_| Span::whole_file(""));
-        charts.extend(
-            job.ok()
-                .flatten()
-                .and_then(|job| Some(job.chart_call()?.chart.clone())),
-        );
+        calls.extend(job.ok().flatten().and_then(|job| job.chart_call().cloned()));
     }
+    calls
+}
+
+/// Returns the charts that a Release renders, and the dependencies that were fetched or read for them.
+pub(crate) fn used_charts(db: &dyn Db, scope: &Scope, entry: &ReleaseFile) -> Vec<Chart> {
+    // A chart in an archive or in a remote group leaves no fact of its own kind.
+    let calls = own_calls(db, scope, entry);
+    let mut charts = Vec::from_iter(calls.into_iter().map(|call| call.chart));
     for (fact, _) in bundle(db, scope, entry).trace.iter() {
         match fact {
             Fact::Folder(path) => charts.push(Chart::Folder(Place::local(path))),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test stops at the first surprise")]
 
 mod argocd;
+mod blame;
 mod checksums;
 mod defaults;
 mod fleet;
@@ -22,4 +23,5 @@ mod template_files;
 mod template_limits;
 mod templates;
 mod unread_values;
+mod unused_values;
 mod values_files;

@@ -6,7 +6,7 @@ use std::path::Path;
 use nyl_cache::Sha256;
 use nyl_compiler::db::place::{below, is_within};
 use nyl_compiler::db::source::SourceRequest;
-use nyl_compiler::explain::{Origin, Readers};
+use nyl_compiler::explain::{FieldOrigin, Origin, Readers};
 use nyl_compiler::target::{INDEX, Index};
 use nyl_diagnostic::{Diagnostic, Outcome, codes, gather};
 use nyl_environment::{Declared, Environments};
@@ -21,6 +21,10 @@ pub enum Explained {
         /// Whether the file on the disk is what the project renders now.
         is_current: bool,
     },
+    Field {
+        origin: Box<FieldOrigin>,
+        is_current: bool,
+    },
     Source {
         /// The path from the project's root.
         path: String,
@@ -30,8 +34,13 @@ pub enum Explained {
 }
 
 /// Explains a path. The readers of a source file are looked for in `targets`, while a rendered file's index names its
-/// target.
-pub fn explain_path(renderer: &Renderer, targets: &[String], given: &Path) -> Outcome<Explained> {
+/// target. With a `field`, which is a JSON Pointer, the path must be that of a rendered file.
+pub fn explain_path(
+    renderer: &Renderer,
+    targets: &[String],
+    given: &Path,
+    field: Option<&str>,
+) -> Outcome<Explained> {
     let path = given
         .canonicalize()
         .map_err(io_problem("open", given.display()))?;
@@ -45,7 +54,7 @@ pub fn explain_path(renderer: &Renderer, targets: &[String], given: &Path) -> Ou
         let index = Index::parse(INDEX, &index)?;
         let name = relative(prefix, &path);
         if index.files.contains_key(&name) {
-            return rendered(renderer, index.target, &name, &path);
+            return rendered(renderer, index.target, &name, &path, field);
         }
         if !root.starts_with(prefix) {
             let message = format!(
@@ -57,6 +66,14 @@ pub fn explain_path(renderer: &Renderer, targets: &[String], given: &Path) -> Ou
                 .fix("name a file that its _nyl/index.json lists")
                 .into());
         }
+    }
+    if field.is_some() {
+        let message = format!(
+            "--field needs a rendered file, and {} is none",
+            given.display()
+        );
+        let fix = "name a file in the folder that `nyl render-tree` wrote";
+        return Err(Diagnostic::error(codes::USAGE, message).fix(fix).into());
     }
     // A link is read under its own name, and what it leads to under another.
     let spelt = std::path::absolute(given)
@@ -90,7 +107,13 @@ pub fn explain_path(renderer: &Renderer, targets: &[String], given: &Path) -> Ou
     })
 }
 
-fn rendered(renderer: &Renderer, target: String, name: &str, path: &Path) -> Outcome<Explained> {
+fn rendered(
+    renderer: &Renderer,
+    target: String,
+    name: &str,
+    path: &Path,
+    field: Option<&str>,
+) -> Outcome<Explained> {
     let (trees, _) = renderer.compiler.trees(std::slice::from_ref(&target))?;
     let found = trees
         .iter()
@@ -103,9 +126,15 @@ fn rendered(renderer: &Renderer, target: String, name: &str, path: &Path) -> Out
         .fix("the comments at the top of the file name its source; `nyl render-tree` removes it")
     })?;
     let is_current = fs::read(path).is_ok_and(|bytes| Sha256::of(&bytes) == file.packed.sha256);
-    Ok(Explained::Rendered {
-        origin: Box::new(renderer.compiler.origin(tree, file)?),
-        is_current,
+    Ok(match field {
+        Some(pointer) => Explained::Field {
+            origin: Box::new(renderer.compiler.field_origin(tree, file, pointer)?),
+            is_current,
+        },
+        None => Explained::Rendered {
+            origin: Box::new(renderer.compiler.origin(tree, file)?),
+            is_current,
+        },
     })
 }
 

@@ -134,7 +134,11 @@ impl Renderer {
 
     /// Returns the commit that a tree was rendered from, if the clone or its origin has it.
     pub(crate) fn source_of(&self, index: &Index) -> Option<(Repository, Oid)> {
-        let commit = commit_named(index.source_commit.as_deref())?;
+        self.source_named(index.source_commit.as_deref())
+    }
+
+    pub(crate) fn source_named(&self, id: Option<&str>) -> Option<(Repository, Oid)> {
+        let commit = commit_named(id)?;
         let checkout = self.project().repository.as_ref()?;
         if checkout.has_commit(commit) {
             return Some((checkout.clone(), commit));

@@ -5,8 +5,10 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 use nyl_compiler::check::hazards::Hazard;
+use nyl_compiler::release::upgrades::ChartUpgrade;
 use nyl_gitops::review::{ApplicationChanges, FilePatch, ObjectChange, Review, Substance};
 
+use super::Report;
 use crate::terminal::counted;
 
 /// How many names a list of targets shows.
@@ -157,6 +159,16 @@ impl<'r> Fleet<'r> {
         let mut deleted = self.shared(|review| review.deleted().into_iter().map(keyed).collect());
         deleted.sort_by_key(|object| object.first.gravity().unwrap_or(usize::MAX));
         deleted
+    }
+
+    pub(super) fn upgrades(&self, report: &'r Report) -> Vec<Shared<'r, &'r ChartUpgrade>> {
+        self.shared(|review| {
+            report
+                .upgrades_of(review)
+                .iter()
+                .map(|it| (it, it))
+                .collect()
+        })
     }
 
     /// Returns the changes of each Application, in parts that each hold what the same targets have.

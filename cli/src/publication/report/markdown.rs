@@ -2,10 +2,13 @@
 //! and never in a table or in HTML. Each part takes what room is left, in the order of its importance.
 
 use nyl_compiler::check::hazards::Hazard;
+use nyl_compiler::release::upgrades::ChartUpgrade;
 use nyl_gitops::review::{ApplicationChanges, ObjectChange};
 
 use super::fleet::{Fleet, Shared, Whereabouts};
-use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary};
+use super::{
+    Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary, upgrades,
+};
 use crate::markup::{
     LIMIT, LONGEST_TEXT, MARKUP, code, diagnostic, fenced, folded, inert, list, shortened, titled,
 };
@@ -17,6 +20,7 @@ const ROOM_FOR_HAZARDS: usize = 12_000;
 const ROOM_FOR_REFUSALS: usize = 6_000;
 /// The hazards and the changes that cannot be applied take theirs out of this.
 const ROOM_FOR_DELETIONS: usize = 30_000;
+const ROOM_FOR_UPGRADES: usize = 12_000;
 /// An Application that cannot have this much is only counted.
 const LEAST_ROOM: usize = 1_500;
 
@@ -78,6 +82,11 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
         &list(warnings.into_iter().map(diagnostic), ROOM_FOR_DIAGNOSTICS),
     );
     let room = |page: &String| LIMIT.saturating_sub(page.len() + MARKUP);
+    page += &chart_upgrades(
+        &fleet.upgrades(report),
+        on,
+        ROOM_FOR_UPGRADES.min(room(&page) / 3),
+    );
     page += &applications(&fleet.applications(), on, room(&page));
     if extras.stats_files {
         let files = fleet.patches().into_iter().map(|file| {
@@ -95,6 +104,17 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
         page += &folded("Diff", &patch(&fleet, on, room(&page)));
     }
     page
+}
+
+/// Returns the charts that have another version. Their details share half of the room evenly.
+fn chart_upgrades(all: &[Shared<'_, &ChartUpgrade>], on: Whereabouts<'_>, room: usize) -> String {
+    let share = (room / 2 / all.len().max(1)).max(LEAST_ROOM);
+    let items = all.iter().map(|Shared { first, reviews, .. }| {
+        let details = list(upgrades::lines(first, code).into_iter(), share);
+        let details = details.trim_end().lines().map(|line| format!("\n  {line}"));
+        upgrades::heading(first, code) + &on(reviews) + &String::from_iter(details)
+    });
+    titled("### Chart versions", &list(items, room))
 }
 
 fn refusals(fleet: &Fleet<'_>, on: Whereabouts<'_>) -> String {

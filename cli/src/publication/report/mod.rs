@@ -4,10 +4,14 @@
 mod fleet;
 mod markdown;
 mod text;
+mod upgrades;
+
+use std::collections::HashMap;
 
 use clap::{Args, ValueEnum};
 use nyl_compiler::check::entry_for;
 use nyl_compiler::check::hazards::Hazard;
+use nyl_compiler::release::upgrades::ChartUpgrade;
 use nyl_diagnostic::Diagnostics;
 use nyl_gitops::review::{
     ApplicationChanges, BaselineKind, ObjectChange, Review, ReviewRequest, Selection, Verb,
@@ -59,6 +63,8 @@ pub struct Report {
     pub request: ReviewRequest,
     /// One for each target, or none if the command failed.
     pub reviews: Vec<Review>,
+    /// The charts that have another version, by their target.
+    pub upgrades: HashMap<String, Vec<ChartUpgrade>>,
     pub diagnostics: Diagnostics,
 }
 
@@ -84,6 +90,11 @@ impl Report {
         }
     }
 
+    fn upgrades_of(&self, review: &Review) -> &[ChartUpgrade] {
+        let upgrades = self.upgrades.get(&review.rendered.tree.target);
+        upgrades.map_or(&[], Vec::as_slice)
+    }
+
     fn json(&self) -> Value {
         let diagnostics = self.diagnostics.iter().map(|found| {
             let at = found.labels.first().map(|label| &label.span);
@@ -102,6 +113,7 @@ impl Report {
                 "hazards": review.hazards.iter().map(|hazard| hazard_json(hazard, review)).collect::<Value>(),
                 "objects": Value::from_iter(counts),
                 "deleted": review.deleted(),
+                "upgrades": self.upgrades_of(review),
                 "applications": review.applications,
                 "files": review.patches,
             })

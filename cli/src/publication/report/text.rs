@@ -6,7 +6,9 @@ use anstyle::Style;
 use nyl_gitops::review::{ApplicationChanges, Verb};
 
 use super::fleet::{Fleet, Shared, Whereabouts};
-use super::{Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary};
+use super::{
+    Extras, REFUSED_HEADING, Report, entry, hazards_heading, headline, name_of, summary, upgrades,
+};
 use crate::markup::inert;
 use crate::terminal::{BAD, BOLD, BUSY, GOOD};
 
@@ -64,6 +66,13 @@ fn page(report: &Report, extras: &Extras, heading: &str, on: Whereabouts<'_>) ->
             inert(&object.title()),
             on(&reviews)
         );
+    }
+    for Shared { first, reviews, .. } in fleet.upgrades(report) {
+        let heading = upgrades::heading(first, inert);
+        _ = writeln!(text, "\n{BOLD}{heading}{BOLD:#}{}", on(&reviews));
+        for line in upgrades::lines(first, inert) {
+            _ = writeln!(text, "  {line}");
+        }
     }
     for application in fleet.applications() {
         write_application(&application.first, &application.place(on), &mut text);

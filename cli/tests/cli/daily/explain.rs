@@ -263,3 +263,21 @@ fn a_target_that_only_an_environment_can_render_does_not_stop_the_answer() {
         .says("read by 1 target")
         .says("`bound` reads units");
 }
+
+#[test]
+fn a_field_is_explained_as_text_and_as_json() {
+    let sandbox = Sandbox::new();
+    sandbox.render(&[]).succeeds();
+    let explain =
+        |more: &[&str]| sandbox.nyl(&[&["explain", "--field", "/data/color"], more].concat());
+    explain(&[SETTINGS])
+        .succeeds()
+        .says("Source          apps/web.yaml:")
+        .says("values.color = \"red\" (set by the DeploymentTarget dev at gitops.yaml:");
+    let report = explain(&[SETTINGS, "-o", "json"]).json();
+    assert_eq!(report["field"]["value"], "red");
+    assert_eq!(report["field"]["values"][0]["setAt"]["file"], "gitops.yaml");
+    explain(&["apps/web.yaml"])
+        .fails("NYL-USAGE")
+        .says("rendered file");
+}

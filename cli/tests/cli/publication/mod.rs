@@ -14,6 +14,7 @@ mod races;
 mod report;
 mod repositories;
 mod takeover;
+mod upgrades;
 
 use std::collections::BTreeMap;
 use std::fs;

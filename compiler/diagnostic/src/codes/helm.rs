@@ -11,6 +11,9 @@ codes! {
     HELM_RANDOM = "NYL-HELM-RANDOM",
         "A random value, a generated key or the clock reaches the output of a chart that is rendered outside a tree.",
         "give the chart a fixed value or an existing Secret, or set NYL_RANDOM_SEED";
+    HELM_VALUE_UNUSED = "NYL-HELM-VALUE-UNUSED",
+        "A chart is given a value that no template reads, and that its defaults and schema do not have.",
+        "correct the key's name or its indentation, or remove it";
     CERTIFICATE_EXPIRES = "NYL-CERTIFICATE-EXPIRES",
         "A certificate that a chart generated, and that the tree keeps, has expired or expires within 30 days.",
         "issue a new one with --rotate";

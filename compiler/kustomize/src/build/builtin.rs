@@ -49,7 +49,10 @@ impl Builder<'_, '_> {
                         &HelmChart::read(fields)?,
                         &fields.text("chartHome")?,
                         "",
-                        file,
+                        &Step {
+                            file: file.clone(),
+                            position: crate::Position::Start,
+                        },
                     );
                 }
                 _ => return Err(Error::unsupported("this is no generator that is built in")),

@@ -121,4 +121,8 @@ impl Host for EditedHost<'_> {
     fn render_chart(&mut self, call: &ChartCall) -> Result<Arc<str>> {
         self.real.render_chart(call)
     }
+
+    fn keeps_revisions(&self) -> bool {
+        self.real.keeps_revisions()
+    }
 }

@@ -12,8 +12,8 @@ use crate::objects::Objects;
 use crate::order::Order;
 use crate::patch::{NOTE_PREFIX, NOTES};
 use crate::{
-    Error, Host, Layer, LayerRequest, LoadRestriction, Location, Origin, Position, Result, Site,
-    Warning, references, vars,
+    Error, Host, Layer, LayerRequest, LoadRestriction, Location, Origin, Position, Result,
+    Revision, Site, Warning, references, vars,
 };
 
 /// Annotations that Kustomize keeps notes in, and removes from its output whoever wrote them.
@@ -48,6 +48,7 @@ pub struct BuiltObject {
     pub origin: Origin,
     /// The patches that were applied to it, in their order: a file, or a place in a kustomization.
     pub patches: Vec<Arc<str>>,
+    pub revisions: Vec<Revision>,
     /// About how many bytes it takes as text, without indentation.
     pub weight: usize,
 }
@@ -134,6 +135,7 @@ fn finish(layer: &Layer, folder: &Location) -> Result<Built> {
             id: object.id,
             origin: object.origin,
             patches: object.patches,
+            revisions: object.revisions,
             weight: object.weight,
         });
     }

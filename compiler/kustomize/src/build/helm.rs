@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use nyl_yaml::{Map, Node, Value};
+use nyl_yaml::{Map, Node, Step, Value};
 
-use super::load::Loader;
+use super::load::{Loader, Source};
 use crate::fields::Fields;
 use crate::patch::merge;
 use crate::schema::BUILT_IN;
-use crate::{Error, Location, Result};
+use crate::{Error, Location, Position, Result, Site};
 
 /// An item of `helmCharts`.
 #[derive(Default)]
@@ -49,6 +49,8 @@ pub struct ChartCall {
     pub release_name: String,
     pub namespace: Option<String>,
     pub values: Map,
+    /// Where the values are written, the layer that wins first.
+    pub layers: Vec<Site>,
     pub include_crds: bool,
     pub api_versions: Vec<String>,
     pub kube_version: Option<String>,
@@ -107,6 +109,7 @@ impl HelmChart {
         loader: &mut Loader<'_>,
         home: &str,
         namespace: &str,
+        site: &Site,
     ) -> Result<Vec<Node>> {
         if self.name_template.contains("{{") {
             return Err(Error::unsupported(
@@ -122,6 +125,7 @@ impl HelmChart {
         let chart = self.source(loader, if home.is_empty() { "charts" } else { home })?;
         let call = ChartCall {
             values: self.values(loader, &chart)?,
+            layers: self.layers(loader, site)?,
             chart,
             release_name: first_given(&[&self.name_template, &self.release_name])
                 .unwrap_or("release-name".into()),
@@ -175,6 +179,38 @@ impl HelmChart {
                 },
             }),
         }
+    }
+
+    /// Returns where the values are written for the chart that is declared at `site`.
+    fn layers(&self, loader: &mut Loader<'_>, site: &Site) -> Result<Vec<Site>> {
+        let mut file = |path: &String| {
+            Ok::<_, Error>(match loader.source(path)? {
+                Source::File(file) => Some(Site {
+                    file,
+                    position: Position::Start,
+                }),
+                Source::Url(_) => None,
+            })
+        };
+        let mut layers = Vec::new();
+        for path in self.additional_values_files.iter().rev() {
+            layers.extend(file(path)?);
+        }
+        let mut inline_at = layers.len();
+        if !self.values_file.is_empty() {
+            layers.extend(file(&self.values_file)?);
+        }
+        if self.values_merge == "merge" {
+            inline_at = layers.len();
+        }
+        let mut inline = site.position.steps();
+        inline.push(Step::Key("valuesInline".into()));
+        let inline = Site {
+            file: site.file.clone(),
+            position: Position::Path(inline),
+        };
+        layers.insert(inline_at, inline);
+        Ok(layers)
     }
 
     fn values(&self, loader: &mut Loader<'_>, chart: &ChartSource) -> Result<Map> {

@@ -39,4 +39,9 @@ pub trait Host {
 
     /// Returns what `helm template` prints.
     fn render_chart(&mut self, call: &ChartCall) -> Result<Arc<str>>;
+
+    /// Returns whether each object is to list its [`crate::Revision`]s, which makes a build slow.
+    fn keeps_revisions(&self) -> bool {
+        false
+    }
 }

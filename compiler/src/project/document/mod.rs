@@ -7,6 +7,7 @@ mod numbers;
 mod outline;
 mod text;
 mod typed;
+mod written;
 
 use std::ops::Range;
 
@@ -23,6 +24,7 @@ pub use text::Text;
 pub(crate) use text::{OtherFiles, yaml_problem};
 pub use typed::decode;
 pub(crate) use typed::first_problem;
+pub(crate) use written::{WrittenKey, block_at};
 
 /// What text copied from a web page has in place of some spaces.
 const NO_BREAK_SPACE: char = '\u{a0}';

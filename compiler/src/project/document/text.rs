@@ -1,6 +1,7 @@
 //! The text of a file before and after templating, and the way back from rendered text to the line that the user wrote.
 
 mod lines;
+mod printer;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};

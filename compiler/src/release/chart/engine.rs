@@ -96,6 +96,7 @@ pub(super) fn render(
                 unkept_warnings: explainer.influences(&rendered, job.seed().is_some()),
                 generated: generated::traced(rendered.generated),
                 missing_api_versions: rendered.missing_api_versions,
+                unused_values: rendered.unused_values,
                 parsed: ParsedManifests(Mutex::new(Some(rendered.manifests))),
             })
         }

@@ -16,13 +16,20 @@ pub(super) struct ChartExplainer<'e> {
 }
 
 impl ChartExplainer<'_> {
+    /// Returns what messages call a file of the chart.
+    pub(super) fn name_of(&self, file: &str) -> String {
+        match self.chart {
+            Chart::Folder(place) => place.join(file).to_string(),
+            Chart::Archive(_) | Chart::Remote(_) => format!("{}: {file}", self.chart),
+        }
+    }
+
     /// Returns the position of a frame, or `None` if it is in a string that `tpl` ran.
     fn span(&self, frame: &Frame) -> Option<Span> {
-        let name = match self.chart {
-            _ if frame.file.starts_with('<') => return None,
-            Chart::Folder(place) => place.join(&frame.file).to_string(),
-            Chart::Archive(_) | Chart::Remote(_) => format!("{}: {}", self.chart, frame.file),
-        };
+        if frame.file.starts_with('<') {
+            return None;
+        }
+        let name = self.name_of(&frame.file);
         let source = self
             .parsed
             .and_then(|chart| chart.template_source(&frame.file));

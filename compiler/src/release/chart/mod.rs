@@ -10,6 +10,7 @@ mod load;
 mod locate;
 mod package;
 mod schemas;
+mod usage;
 pub mod version;
 
 use std::cell::LazyCell;
@@ -22,6 +23,7 @@ use nyl_diagnostic::{Diagnostic, Outcome, codes};
 use nyl_helm::Manifest;
 use nyl_helm::compare::{read_stream, read_stream_with};
 use nyl_helm::generated::ObjectName;
+use nyl_helm::usage::UnusedValue;
 use serde::{Deserialize, Serialize};
 
 use crate::db::place::Place;
@@ -42,6 +44,7 @@ pub use load::Ignored;
 pub(crate) use locate::{locate, locate_component, refuse_local_repository, remote};
 pub use nyl_helm::compare::{FieldStep, Path as FieldPath};
 pub use nyl_helm::generated::{Fate, GeneratedField, Obstacle};
+pub(crate) use usage::ChartStudy;
 
 /// Where the files of a chart are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -164,6 +167,8 @@ pub(crate) struct ChartOutput {
     /// What the chart asked `.Capabilities.APIVersions.Has` for, and was told is not there. It is empty if the `helm`
     /// program rendered the chart.
     pub(crate) missing_api_versions: BTreeSet<String>,
+    /// It is empty too if the `helm` program rendered the chart.
+    pub(crate) unused_values: Vec<UnusedValue>,
     #[serde(skip)]
     parsed: ParsedManifests,
 }

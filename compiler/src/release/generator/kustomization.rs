@@ -1,5 +1,6 @@
 //! The Kustomization generator, which yields what `kustomize build` prints for a folder.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use nyl_diagnostic::{Diagnostic, Outcome, Severity, codes, gather};
@@ -18,6 +19,7 @@ use crate::project::document::{NamespaceName, RepositoryUrl, decode, steps, text
 use crate::project::unreadable::refuse_ciphertext;
 use crate::release::chart::refuse_local_repository;
 use crate::release::expand::Expander;
+use crate::release::history::{Kustomized, Maker, Work};
 use crate::release::kustomize::{self, ReleaseCharts, diagnose, file_of, location_of};
 use crate::release::lineage::Lineage;
 use crate::release::{Hooks, ReleaseFile};
@@ -119,6 +121,7 @@ impl GeneratorJob for BuildJob {
             Hooks::All,
         );
         let mut charts = ReleaseCharts::new(expander.entry, owner, own.root_index);
+        charts.calls = yielded.maker.as_ref().map(|_| Vec::new());
         let built = kustomize::build(
             expander.tracer,
             &mut charts,
@@ -136,9 +139,21 @@ impl GeneratorJob for BuildJob {
         expanded
             .unkept_warnings
             .extend(yielded.explain_all(std::mem::take(&mut charts.unkept_warnings)));
-        let objects = built.objects.into_iter();
-        gather(objects.map(|object| add_object(expander, &charts, object, yielded.clone())))
-            .map(drop)
+        let objects = built.objects.into_iter().map(|mut object| {
+            let mut lineage = yielded.clone();
+            if let Some(maker) = &mut lineage.maker {
+                let work = Work::Kustomization(Kustomized {
+                    root: location_of(&self.folder),
+                    chart: charts.call_behind(&object.origin),
+                    origin: object.origin.clone(),
+                    revisions: std::mem::take(&mut object.revisions),
+                });
+                let generator = maker.generator.clone();
+                *maker = Rc::new(Maker { generator, work });
+            }
+            add_object(expander, &charts, object, lineage)
+        });
+        gather(objects).map(drop)
     }
 
     fn sources(&self) -> &[Arc<SourceRequest>] {

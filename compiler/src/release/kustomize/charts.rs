@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome};
 use nyl_helm::generated::ObjectName;
-use nyl_kustomize::{ChartSource, Origin};
+use nyl_kustomize::{ChartSource, Origin, Site};
 use nyl_yaml::Value;
 
 use super::files::place_of;
@@ -12,6 +12,7 @@ use crate::db::world::{Bytes, HelmArguments};
 use crate::db::{Capabilities, Fact, Tracer, options};
 use crate::release::chart::{self, Chart, ChartCall, GeneratedValues, RandomOwner};
 use crate::release::generator::helm_chart::values_text;
+use crate::release::value_setters::unused_value;
 use crate::release::{ChartReference, DeniedApis, Hooks, ReleaseFile, generated_fields};
 
 /// The charts of one build, and what rendering them has brought to light. It lives for one run of a generator.
@@ -21,10 +22,19 @@ pub(in crate::release) struct ReleaseCharts {
     /// The position of the generator among the Release's documents.
     document: usize,
     generated: Vec<PrintedObject>,
+    /// Each render so far, if the build is to tell how it made its objects.
+    pub(in crate::release) calls: Option<Vec<RecordedCall>>,
     pub(in crate::release) renders: usize,
     pub(in crate::release) denied_apis: Vec<DeniedApis>,
     pub(in crate::release) warnings: Diagnostics,
     pub(in crate::release) unkept_warnings: Diagnostics,
+}
+
+/// A render, with where its values are written and the objects that it gave.
+pub(in crate::release) struct RecordedCall {
+    call: ChartCall,
+    layers: Vec<Site>,
+    objects: Vec<ObjectName>,
 }
 
 /// An object that holds generated values, as its chart printed it.
@@ -45,6 +55,7 @@ impl ReleaseCharts {
             owner,
             document,
             generated: Vec::new(),
+            calls: None,
             renders: 0,
             denied_apis: Vec::new(),
             warnings: Vec::new(),
@@ -108,17 +119,23 @@ impl ReleaseCharts {
                 .iter()
                 .map(|(_, warning)| warning.clone()),
         );
+        for unused in &output.unused_values {
+            let keys = tracer.keys_among(&asked.layers, &unused.path);
+            self.warnings.extend(unused_value(unused, keys));
+        }
         if asked.api_versions.is_empty() {
             let missing = &output.missing_api_versions;
             self.denied_apis
                 .extend(DeniedApis::of(&call, Hooks::All, missing, self.document));
         }
         let mut text = String::new();
+        let mut objects = Vec::new();
         for manifest in manifests {
             text += "---\n";
             text += &manifest.text;
             for object in manifest.objects.into_iter().flatten() {
                 let name = ObjectName::of(&object.value);
+                objects.extend(self.calls.as_ref().map(|_| name.clone()));
                 if let Some((_, values)) = output.generated.iter().find(|(known, _)| *known == name)
                 {
                     self.generated.push(PrintedObject {
@@ -129,28 +146,47 @@ impl ReleaseCharts {
                 }
             }
         }
+        if let Some(calls) = &mut self.calls {
+            calls.push(RecordedCall {
+                call,
+                layers: asked.layers.clone(),
+                objects,
+            });
+        }
         Ok(text.into())
+    }
+
+    /// Returns the render that gave an object, with where its values are written.
+    pub(in crate::release) fn call_behind(
+        &self,
+        origin: &Origin,
+    ) -> Option<(ChartCall, Vec<Site>)> {
+        let mut calls = self.calls.iter().flatten();
+        let found = calls.find(|it| it.objects.iter().any(|name| is_printed_as(origin, name)))?;
+        Some((found.call.clone(), found.layers.clone()))
     }
 
     /// Returns a finished object as its chart printed it, if it holds generated values.
     pub(in crate::release) fn printed(&self, origin: &Origin) -> Option<&PrintedObject> {
-        let Origin::Chart {
-            kind,
-            namespace,
-            name,
-            ..
-        } = origin
-        else {
-            return None;
-        };
-        self.generated
-            .iter()
-            .find(|PrintedObject { name: known, .. }| {
-                known.kind == **kind
-                    && known.name == **name
-                    && known.namespace.as_deref().unwrap_or_default() == &**namespace
-            })
+        let mut generated = self.generated.iter();
+        generated.find(|printed| is_printed_as(origin, &printed.name))
     }
+}
+
+/// Returns whether a chart has printed the object that has this origin, and under this name.
+fn is_printed_as(origin: &Origin, known: &ObjectName) -> bool {
+    let Origin::Chart {
+        kind,
+        namespace,
+        name,
+        ..
+    } = origin
+    else {
+        return false;
+    };
+    known.kind == **kind
+        && known.name == **name
+        && known.namespace.as_deref().unwrap_or_default() == &**namespace
 }
 
 impl PrintedObject {

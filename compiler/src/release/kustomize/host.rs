@@ -147,9 +147,13 @@ impl Host for TracedHost<'_, '_> {
     }
 
     fn layer(&mut self, request: &LayerRequest) -> Result<Arc<Layer>> {
-        let shared = self
-            .tracer
-            .take(|db, _| kustomize_layer(db, LayerKey::new(db, request.clone())));
+        // The layers that others share have no revisions.
+        let shared = match self.keeps_revisions() {
+            true => &SharedLayer::HasChart,
+            false => self
+                .tracer
+                .take(|db, _| kustomize_layer(db, LayerKey::new(db, request.clone()))),
+        };
         let layer = match shared {
             SharedLayer::Built(layer) => layer.clone(),
             SharedLayer::Failed(error, causes) => {
@@ -175,5 +179,9 @@ impl Host for TracedHost<'_, '_> {
 
     fn render_chart(&mut self, call: &ChartCall) -> Result<Arc<str>> {
         self.with_charts(|charts, tracer| charts.render(tracer, call))
+    }
+
+    fn keeps_revisions(&self) -> bool {
+        self.charts.as_ref().is_some_and(|it| it.calls.is_some())
     }
 }

@@ -1,9 +1,11 @@
 //! Connects `nyl-kustomize` to the database. `host` answers its questions through a tracer and makes each layer a
-//! query, `charts` renders its `helmCharts`, `files` finds its files, and `problems` turns its errors into diagnostics.
+//! query, `charts` renders its `helmCharts`, `files` finds its files, `places` finds a key in them, and `problems` turns
+//! its errors into diagnostics.
 
 mod charts;
 mod files;
 mod host;
+mod places;
 mod problems;
 
 pub(super) use charts::ReleaseCharts;

@@ -84,12 +84,7 @@ fn span_of(tracer: &mut Tracer<'_>, site: &Site) -> Span {
     let mut span = match &site.position {
         Position::Start => return Span::whole_file(name),
         Position::Bytes(range) => Span::new(name, text, range.clone()),
-        Position::Field(field, index) => {
-            let mut path = vec![Step::Key((*field).into())];
-            path.extend(index.map(Step::Index));
-            span_of_field(name, text, &path)
-        }
-        Position::Path(path) => span_of_field(name, text, path),
+        field => span_of_field(name, text, &field.steps()),
     };
     if may_show_secret(text, span.line) {
         span.excerpt = "***".into();

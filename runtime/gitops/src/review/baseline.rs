@@ -37,7 +37,7 @@ pub enum BaselineKind {
 }
 
 /// What a report says about the other side.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Baseline {
     pub against: BaselineKind,
     pub revision: String,
@@ -45,6 +45,16 @@ pub struct Baseline {
     pub commit: Option<String>,
     /// The target has no tree there, so everything is new.
     pub empty: bool,
+    #[serde(skip)]
+    pub(super) source: BaselineSource,
+}
+
+/// The commit of the project that the other side was made from.
+#[derive(Clone)]
+pub(super) struct BaselineSource {
+    pub commit: Option<String>,
+    /// It is `None` for a published tree, whose commit may have to be fetched.
+    pub rendered_from: Option<(Repository, Oid)>,
 }
 
 pub(super) fn prefix(
@@ -62,8 +72,6 @@ pub(super) struct BaselineTree {
     /// The targets of the commit that it was rendered from here.
     pub declared: Arc<[String]>,
     content: Content,
-    /// The commit that it was rendered from here. A published tree names its own in its index.
-    source: Option<(Repository, Oid)>,
 }
 
 enum Content {
@@ -107,8 +115,12 @@ impl BaselineTree {
         let changed =
             Vec::from_iter(inputs.filter(|(path, digest)| next.inputs.get(*path) != Some(digest)));
         if !changed.is_empty()
-            && let Some((repository, commit)) =
-                self.source.clone().or_else(|| renderer.source_of(index))
+            && let Some((repository, commit)) = self
+                .described
+                .source
+                .rendered_from
+                .clone()
+                .or_else(|| renderer.source_of(index))
             && let Ok(earlier) = renderer.at_commit(&repository, commit, &[])
         {
             for (path, _) in changed {
@@ -146,11 +158,14 @@ pub(super) fn of_source(
             revision: revision.into(),
             commit: Some(commit.to_string()),
             empty: matches!(content, Content::Nothing),
+            source: BaselineSource {
+                commit: Some(commit.to_string()),
+                rendered_from: Some((repository.clone(), commit)),
+            },
         },
         findings: BranchFindings::default(),
         declared: declared.clone(),
         content,
-        source: Some((repository.clone(), commit)),
     };
     Ok(contents.into_iter().map(tree).collect())
 }
@@ -194,13 +209,19 @@ pub(super) fn published(
             .index
             .as_ref()
             .is_none_or(|index| index.files.is_empty()),
+        source: BaselineSource {
+            commit: prefix
+                .index
+                .as_ref()
+                .and_then(|it| it.source_commit.clone()),
+            rendered_from: None,
+        },
     };
     Ok(BaselineTree {
         described,
         findings,
         declared: Arc::default(),
         content: Content::Published(prefix),
-        source: None,
     })
 }
 

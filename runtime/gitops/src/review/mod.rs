@@ -6,6 +6,7 @@ mod departed;
 mod images;
 mod patch;
 mod substance;
+mod upgrades;
 
 use std::collections::BTreeSet;
 

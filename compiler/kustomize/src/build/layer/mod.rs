@@ -169,6 +169,9 @@ impl Builder<'_, '_> {
         };
         let known = self.state.warnings.len();
         work(self, &step).map_err(|error| error.at(&step.file, step.position.clone()))?;
+        if self.loader.host.keeps_revisions() {
+            self.state.objects.note_revisions(&step);
+        }
         self.state
             .warnings
             .append(&mut self.state.objects.side_effects);
@@ -251,7 +254,7 @@ impl Builder<'_, '_> {
             let namespace = this.namespace.clone().ok_or_else(|| {
                 Error::new(ErrorKind::NamespaceWanted, "a chart needs its namespace")
             })?;
-            this.add_chart(chart, &own.chart_home, &namespace, &step.file)
+            this.add_chart(chart, &own.chart_home, &namespace, step)
         })?;
         self.each("generators", &own.generators, |this, entry, step| {
             this.plugins(entry)?
@@ -275,9 +278,10 @@ impl Builder<'_, '_> {
         chart: &HelmChart,
         home: &str,
         namespace: &str,
-        file: &Location,
+        site: &Site,
     ) -> Result<()> {
-        let documents = chart.render(&mut self.loader, home, namespace)?;
+        let file = &site.file;
+        let documents = chart.render(&mut self.loader, home, namespace, site)?;
         for mut object in objects_of(documents, &Origin::File(file.clone()))? {
             let Id {
                 kind,
