@@ -2,6 +2,7 @@
 
 mod keeping;
 pub mod reuse;
+pub mod usage;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

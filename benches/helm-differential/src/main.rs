@@ -7,9 +7,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use helm_differential::usage::{self, Tally};
 use helm_differential::{Case, Helm, Verdict};
 
 /// Compares the built-in engine with the `helm` program on every chart below a folder, with default
@@ -31,6 +33,9 @@ struct Arguments {
     /// Check instead that reusing parsed manifests changes nothing, after a change to each value in turn
     #[arg(long)]
     reuse: bool,
+    /// Check instead the values that are reported as unused, a planted misspelling, and the blame of a field
+    #[arg(long, conflicts_with = "keep")]
+    values: bool,
 }
 
 fn main() -> Result<ExitCode> {
@@ -40,6 +45,7 @@ fn main() -> Result<ExitCode> {
         only,
         generated,
         reuse,
+        values,
     } = Arguments::parse();
     let mut cases = cases(&folder)?;
     cases.retain(|case| case.name.contains(&only));
@@ -52,6 +58,9 @@ fn main() -> Result<ExitCode> {
         return report_reuse(&cases);
     }
     let helm = Helm::find(keep)?;
+    if values {
+        return Ok(report_usage(&helm, &cases));
+    }
     if generated {
         return Ok(report_keeping(&helm, &cases));
     }
@@ -108,6 +117,46 @@ fn report_reuse(cases: &[Case]) -> Result<ExitCode> {
     println!("{compared} renders, {different} differ");
     ensure!(compared > 0, "nothing was compared");
     Ok(ExitCode::from(u8::from(different > 0)))
+}
+
+fn report_usage(helm: &Helm, cases: &[Case]) -> ExitCode {
+    let state = Mutex::new((cases.iter().enumerate(), Tally::default()));
+    let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = || lock().0.next();
+    let work = || {
+        while let Some((number, case)) = next() {
+            // A field is sampled in the last case of each chart.
+            let is_last = cases
+                .get(number + 1)
+                .is_none_or(|it| it.chart != case.chart);
+            let found = usage::judge(helm, case, is_last).unwrap_or_else(|error| Tally {
+                faults: vec![format!("{}: {error:#}", case.name)],
+                ..Tally::default()
+            });
+            let total = &mut lock().1;
+            for (outcome, count) in found.counts {
+                *total.counts.entry(outcome).or_default() += count;
+            }
+            for remark in found.remarks {
+                println!("      {remark}");
+            }
+            for fault in found.faults {
+                println!("WRONG {fault}");
+                total.faults.push(fault);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    let total = &lock().1;
+    for (outcome, count) in &total.counts {
+        println!("{count} {outcome}");
+    }
+    println!("{} wrong", total.faults.len());
+    ExitCode::from(u8::from(!total.faults.is_empty()))
 }
 
 fn report_keeping(helm: &Helm, cases: &[Case]) -> ExitCode {
