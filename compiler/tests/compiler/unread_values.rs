@@ -23,6 +23,7 @@ fn project(sources: &str) -> Project {
     project
         .world
         .write("chart/templates/c.yaml", config_map("c", "a: b"));
+    project.world.write("chart/values.yaml", "a: 0");
     project.write_release("web", &chart("web", sources));
     project
 }
