@@ -1,6 +1,6 @@
 //! The way back from one of a chart's given values to the lines that set it, and the warning for a value that does nothing.
 
-use nyl_diagnostic::{Diagnostic, codes};
+use nyl_diagnostic::{Diagnostic, Span, codes};
 use nyl_helm::usage::UnusedValue;
 use nyl_yaml::{Map, Step, Value};
 
@@ -156,10 +156,25 @@ pub(super) fn unused_value(unused: &UnusedValue, keys: Vec<WrittenKey>) -> Optio
     let message = format!("the chart does not use the value `{}`", unused.path);
     let mut warning = Diagnostic::warning(codes::HELM_VALUE_UNUSED, message);
     for (number, key) in keys.into_iter().enumerate() {
-        warning = warning.label(key.span, if number == 0 { "" } else { "also set here" });
+        warning = warning.label(
+            without_value(key.span),
+            if number == 0 { "" } else { "also set here" },
+        );
     }
     Some(match &unused.meant {
         Some(meant) => warning.fix(format!("did you mean `{meant}`?")),
         None => warning,
     })
+}
+
+/// Leaves only the marked key of a line, because a misspelt password is still a password.
+fn without_value(span: Span) -> Span {
+    let (before, rest) = span.excerpt.split_at(span.marked.start);
+    let key = rest.split_inclusive(':').next().unwrap_or_default();
+    let indent = before.chars().count();
+    Span {
+        marked: indent..indent + key.trim_end_matches(':').len(),
+        excerpt: " ".repeat(indent) + key,
+        ..span
+    }
 }

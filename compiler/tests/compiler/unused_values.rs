@@ -212,6 +212,9 @@ fn the_warning_is_at_each_line_that_sets_the_key_whatever_is_cached() {
         .write("b.yaml", "# moved\nother: 1\nweb:\n  usr: d\n");
     let found = warnings(project);
     assert_eq!(places(&found[0])[1], "b.yaml:4");
+    for label in &found[0].labels {
+        assert_eq!(label.span.excerpt.trim(), "usr:", "no value is shown");
+    }
     for world in [project.world.clone(), project.world.without_cache()] {
         let (_, again) = render(&Compiler::new(world, options()), &["dev"]).unwrap();
         assert_eq!(again, found);
