@@ -7,6 +7,8 @@ pub mod hazards;
 mod policies;
 pub mod schemas;
 pub(crate) mod stage;
+pub(crate) mod updates;
 mod verdicts;
 
 pub use acceptance::{Acceptances, entry_for, refusal};
+pub use policies::RenderedPolicies;

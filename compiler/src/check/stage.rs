@@ -3,7 +3,8 @@
 use nyl_diagnostic::{Diagnostics, Outcome};
 
 use super::delivery::Delivery;
-use super::schemas::{Batch, CheckRequest, Report};
+use super::policies::RenderedPolicies;
+use super::schemas::{Batch, CheckRequest, QuoteMask, Report};
 use super::{Acceptances, verdicts};
 use crate::db::place::{Place, below, is_within};
 use crate::db::{Db, PlaceKey, Scope};
@@ -11,15 +12,28 @@ use crate::project::{control, settings};
 use crate::release::Object;
 use crate::target::{CATALOG, RenderedFile, RenderedTree, Tree};
 
+/// What is the same for each tree of a run.
+struct Run<'r> {
+    request: CheckRequest,
+    mask: QuoteMask<'r>,
+    policies: RenderedPolicies<'r>,
+}
+
 /// Checks the objects of these trees, or returns `None` if validation is off.
 pub(crate) fn check_trees(
     db: &dyn Db,
     trees: &[RenderedTree],
     request: CheckRequest,
+    mask: QuoteMask<'_>,
     acceptances: &mut Acceptances,
 ) -> Outcome<Option<Report>> {
     let Some(mut report) = new_report(db, request)? else {
         return Ok(None);
+    };
+    let run = Run {
+        request,
+        mask,
+        policies: RenderedPolicies::of(trees),
     };
     let mut unbound: Option<Diagnostics> = None;
     for RenderedTree { tree, .. } in trees {
@@ -31,14 +45,16 @@ pub(crate) fn check_trees(
             Some(argo).filter(|argo| *argo != tree.cluster),
         ];
         for cluster in clusters.into_iter().flatten() {
-            let here = check_tree(db, tree, argo, cluster, request, acceptances, &mut report)?;
+            let here = check_tree(db, tree, argo, cluster, &run, acceptances, &mut report)?;
             // A policy is of use if any one tree binds it.
             unbound
                 .get_or_insert_with(|| here.clone())
                 .retain(|warning| here.contains(warning));
         }
     }
-    report.warnings = acceptances.filter(unbound.unwrap_or_default(), None);
+    report
+        .warnings
+        .extend(acceptances.filter(unbound.unwrap_or_default(), None));
     Ok(Some(report))
 }
 
@@ -48,7 +64,7 @@ fn check_tree(
     tree: &Tree,
     argo: &str,
     cluster: &str,
-    request: CheckRequest,
+    run: &Run<'_>,
     acceptances: &mut Acceptances,
     report: &mut Report,
 ) -> Outcome<Diagnostics> {
@@ -86,6 +102,8 @@ fn check_tree(
         cluster: Some(cluster.into()),
         batches,
         authors,
+        neighbours: run.policies.beside(cluster, &tree.target),
+        mask: run.mask,
         path: &|batch, at| {
             Some(below(
                 &tree.published.prefix,
@@ -93,7 +111,7 @@ fn check_tree(
             ))
         },
     };
-    verdicts::check(db, &delivery, request, acceptances, report)
+    verdicts::check(db, &delivery, run.request, acceptances, report)
 }
 
 /// Does what [`check_trees`] does, for these objects of a file.
@@ -103,6 +121,7 @@ pub(crate) fn check_file(
     objects: &[&Object],
     target: Option<&str>,
     request: CheckRequest,
+    mask: QuoteMask<'_>,
     acceptances: &mut Acceptances,
 ) -> Outcome<Option<Report>> {
     let Some(mut report) = new_report(db, request)? else {
@@ -124,21 +143,23 @@ pub(crate) fn check_file(
             .map(|pack| Batch::new(pack, destination, packed()))
             .collect(),
         authors: vec![vec![&file.entry]],
+        neighbours: None,
+        mask,
         path: &|_, _| None,
     };
     let unbound = verdicts::check(db, &delivery, request, acceptances, &mut report)?;
-    report.warnings = acceptances.filter(unbound, None);
+    report.warnings.extend(acceptances.filter(unbound, None));
     Ok(Some(report))
 }
 
 /// Returns an empty report, or `None` if validation is off.
 fn new_report(db: &dyn Db, request: CheckRequest) -> Outcome<Option<Report>> {
-    let settings = settings::read_settings(db, PlaceKey::new(db, Place::default()))
+    let settings = settings::read_all_settings(db, PlaceKey::new(db, Place::default()))
         .as_ref()
         .map_err(Clone::clone)?;
     Ok(request
         .enabled
         .or(settings.validation.enabled)
-        .unwrap_or(request.by_default)
+        .unwrap_or(request.by_default || !settings.validation.policies.is_empty())
         .then(Report::default))
 }

@@ -1,15 +1,16 @@
 //! Runs the checks over one delivery, and turns what they say into a report with the user's lines and acceptances.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use nyl_diagnostic::{Class, Diagnostic, Diagnostics, Outcome, Severity, codes};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
-use super::policies::{self, PolicyFiles, policy_files};
+use super::policies::{self, PolicyFiles, policy_file_errors, policy_files};
 use super::schemas::{
     self, CheckRequest, ClusterKey, Contract, Counts, Examination, Examined, Finding, Item,
-    Remarks, Report, Schemas, Verdict,
+    Remarks, Report, Schemas, Unchecked, Verdict,
 };
 use super::{Acceptances, refusal};
 use crate::db::{Db, Tracer, world};
@@ -26,12 +27,14 @@ struct Summary {
     cluster_scoped_kinds: Vec<(String, String)>,
     /// The warnings about policies that lack a binding, and bindings that lack a policy.
     unbound: Diagnostics,
+    /// What is to be said of rules that match nothing, and of what could not be evaluated.
+    notices: Diagnostics,
 }
 
 /// Adds the verdicts on a delivery to `report`. Returns the warnings about policy files that check nothing in it.
 pub(super) fn check(
     db: &dyn Db,
-    delivery: &Delivery<'_>,
+    delivery: &Delivery<'_, '_>,
     request: CheckRequest,
     acceptances: &mut Acceptances,
     report: &mut Report,
@@ -56,6 +59,10 @@ pub(super) fn check(
     let key = schemas::key(&(
         contract.digest,
         files.digest,
+        delivery
+            .neighbours
+            .map(|trees| trees.digest(files))
+            .transpose()?,
         batches,
         request.ignore_rendered_crds,
     ));
@@ -78,7 +85,21 @@ pub(super) fn check(
         &summary.cluster_scoped_kinds,
         &contract.cluster_scoped_kinds,
     );
-    for (batch, at, object) in summary.listed {
+    report
+        .warnings
+        .extend(acceptances.filter(summary.notices, delivery.scope.target.as_deref()));
+    for (batch, at, mut object) in summary.listed {
+        let findings = &mut object.remarks.findings;
+        if findings.iter().any(|finding| finding.computed > 0) {
+            let value = delivery.batches[batch].object(world, at)?;
+            for finding in findings {
+                finding.mask(
+                    delivery.mask,
+                    delivery.scope.target.as_deref(),
+                    [None, Some(&value)],
+                )?;
+            }
+        }
         let namespace = scopes.namespace_of(&object.identity, delivery.batches[batch].destination);
         let name = subject(&object.identity, namespace);
         let mut item = conclude(db, delivery, batch, &name, object, acceptances);
@@ -102,11 +123,15 @@ pub(super) fn check(
 /// Runs each check. They keep their own stored verdicts for each batch.
 fn summarise(
     db: &dyn Db,
-    delivery: &Delivery<'_>,
+    delivery: &Delivery<'_, '_>,
     contract: &Contract,
     files: &PolicyFiles,
     request: CheckRequest,
-) -> Result<Summary, Diagnostic> {
+) -> Outcome<Summary> {
+    let errors = policy_file_errors(db);
+    if !errors.is_empty() {
+        return Err(errors.clone());
+    }
     let schemas = Schemas::open(db, contract)?;
     let mut examination = Examination::of(
         db,
@@ -114,8 +139,15 @@ fn summarise(
         &delivery.batches,
         !request.ignore_rendered_crds,
     )?;
+    let warnings = policies::check(&**world(db), delivery, files, &mut examination)?;
+    let objects = examination.objects.iter().flatten();
+    let unchecked = BTreeSet::from_iter(objects.flat_map(|object| &object.remarks.undecided));
+    let notices = unchecked
+        .into_iter()
+        .filter_map(|it| policies::notice(files, it));
     let mut summary = Summary {
-        unbound: policies::check(&**world(db), delivery, files, &mut examination)?,
+        unbound: warnings.unbound,
+        notices: warnings.slips.into_iter().chain(notices).collect(),
         cluster_scoped_kinds: examination.cluster_scoped_kinds(),
         ..Summary::default()
     };
@@ -136,7 +168,8 @@ fn summarise(
     Ok(summary)
 }
 
-fn sorted(mut reasons: Vec<String>) -> Vec<String> {
+fn sorted(unchecked: Vec<Unchecked>) -> Vec<String> {
+    let mut reasons = Vec::from_iter(unchecked.iter().map(Unchecked::to_string));
     reasons.sort();
     reasons.dedup();
     reasons
@@ -153,7 +186,7 @@ fn subject(Identity { kind, name, .. }: &Identity, namespace: Option<&str>) -> S
 /// Leaves out the findings that are accepted, and gives the object its verdict.
 fn conclude(
     db: &dyn Db,
-    delivery: &Delivery<'_>,
+    delivery: &Delivery<'_, '_>,
     batch: usize,
     name: &str,
     object: Examined,
@@ -163,6 +196,7 @@ fn conclude(
         findings,
         undecided,
     } = object.remarks;
+    let undecided = sorted(undecided);
     let mut item = Item {
         verdict: object.coverage.verdict(&undecided),
         identity: object.identity,
@@ -171,7 +205,7 @@ fn conclude(
         path: None,
         findings: Vec::new(),
         warnings: Vec::new(),
-        undecided: sorted(undecided),
+        undecided,
     };
     let mut refused = Vec::new();
     for finding in findings {
@@ -206,7 +240,7 @@ fn conclude(
 /// Points a finding at the line that the user wrote, or at the chart that printed the object.
 fn locate(
     db: &dyn Db,
-    delivery: &Delivery<'_>,
+    delivery: &Delivery<'_, '_>,
     batch: usize,
     identity: &Identity,
     finding: &Finding,

@@ -7,8 +7,8 @@ use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
 use super::Compiler;
 use crate::check::hazards::{self, Circumstances, Hazard, PreviousTree};
 use crate::check::schemas::capture::{self, Capture};
-use crate::check::schemas::{self, CheckRequest, RefusedUpdates, Report};
-use crate::check::{Acceptances, stage};
+use crate::check::schemas::{CheckRequest, QuoteMask, RefusedUpdates, Report};
+use crate::check::{Acceptances, RenderedPolicies, stage, updates};
 use crate::compare::Comparison;
 use crate::db::place::Place;
 use crate::db::{self, PlaceKey};
@@ -24,9 +24,11 @@ impl Compiler {
         &self,
         trees: &[RenderedTree],
         request: CheckRequest,
+        mask: QuoteMask<'_>,
     ) -> Outcome<Option<Report>> {
         let mut acceptances = self.acceptances();
-        let Some(mut report) = stage::check_trees(self.db(), trees, request, &mut acceptances)?
+        let Some(mut report) =
+            stage::check_trees(self.db(), trees, request, mask, &mut acceptances)?
         else {
             return Ok(None);
         };
@@ -45,6 +47,7 @@ impl Compiler {
         objects: &[&Object],
         target: Option<&str>,
         request: CheckRequest,
+        mask: QuoteMask<'_>,
     ) -> Outcome<Option<Report>> {
         let report = stage::check_file(
             self.db(),
@@ -52,6 +55,7 @@ impl Compiler {
             objects,
             target,
             request,
+            mask,
             &mut self.acceptances(),
         )?;
         Ok(report.map(|report| self.redacted_report(report)))
@@ -85,14 +89,17 @@ impl Compiler {
             .collect())
     }
 
-    /// Returns the changes of a target's `comparison` that the API server would refuse to apply. A rule's message
-    /// may quote either tree, so the caller masks it.
+    /// Returns the changes of a target's `comparison` that the API server would refuse to apply.
     pub fn refused_updates(
         &self,
         comparison: &Comparison<'_>,
         target: &str,
+        policies: &RenderedPolicies<'_>,
+        mask: QuoteMask<'_>,
     ) -> Outcome<RefusedUpdates> {
-        schemas::refused_updates(self.db(), target, comparison)
+        let mut refused = updates::refused_updates(self.db(), target, comparison, policies, mask)?;
+        refused.warnings = self.redacted(self.acceptances().filter(refused.warnings, Some(target)));
+        Ok(refused)
     }
 
     /// Returns what `nyl.toml` and the command line accept, with nothing matched yet.
@@ -138,6 +145,7 @@ impl Compiler {
     }
 
     fn redacted_report(&self, mut report: Report) -> Report {
+        report.warnings = self.redacted(report.warnings);
         for item in &mut report.items {
             item.findings = self.redacted(std::mem::take(&mut item.findings));
             item.warnings = self.redacted(std::mem::take(&mut item.warnings));

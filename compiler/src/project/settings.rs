@@ -164,7 +164,7 @@ pub enum VendorMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Validation {
-    /// Whether objects are checked against schemas and policies. By default only `nyl validate` checks them.
+    /// Whether objects are checked against schemas and policies. By default only `nyl validate` checks them, unless there are `policies`.
     pub enabled: Option<bool>,
     /// Files and folders with the ValidatingAdmissionPolicies, bindings and parameters that every Cluster is taken to have.
     // No render reads them.

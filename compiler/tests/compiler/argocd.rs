@@ -150,7 +150,10 @@ fn findings(project: &mut Project) -> Vec<String> {
         by_default: true,
         ..CheckRequest::default()
     };
-    let report = compiler.check_trees(&trees, request).unwrap().unwrap();
+    let report = compiler
+        .check_trees(&trees, request, &|quote| Ok(quote.text.into()))
+        .unwrap()
+        .unwrap();
     report
         .findings()
         .into_iter()

@@ -17,6 +17,7 @@ pub mod output;
 mod ownership;
 pub mod project;
 pub mod publication;
+mod quotes;
 mod renderer;
 pub mod review;
 mod secrets;

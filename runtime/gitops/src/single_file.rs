@@ -8,6 +8,8 @@ use nyl_compiler::{Options, RenderedFile};
 use nyl_diagnostic::{Diagnostics, Outcome};
 
 use crate::Renderer;
+use crate::mask::Masker;
+use crate::quotes;
 
 /// No expansion goes deeper than this. It is Nyl 0.5.9's default for `--max-depth`, which scripts spell out.
 const FULL_DEPTH: usize = 10;
@@ -125,7 +127,18 @@ impl Renderer {
                 .objects()
                 .filter(|object| request.selection.keeps(&object.identity))
                 .collect();
-            let report = compiler.check_file(&file, &selected, request.target, request.checks)?;
+            let report = compiler.check_file(
+                &file,
+                &selected,
+                request.target,
+                request.checks,
+                &|quote| {
+                    Ok(quotes::masked(
+                        &Masker::of_file(compiler, &file, &selected)?,
+                        &quote,
+                    ))
+                },
+            )?;
             let (output, notes) = convert(compiler, &file, &selected)?;
             warnings.extend(notes);
             Ok(CheckedFile {

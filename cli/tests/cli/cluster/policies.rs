@@ -102,7 +102,7 @@ fn a_stored_verdict_follows_the_policy_its_parameters_and_the_namespace() {
         "  paramRef: {name: tags, namespace: web, parameterNotFoundAction: Deny}\n",
     );
     validate(&sandbox)
-        .succeeds()
+        .exits(1)
         .says("cannot evaluate the policy `pinned-images`: its parameters are neither");
 
     sandbox.append(
@@ -170,6 +170,47 @@ fn no_slip_in_a_policy_file_passes_in_silence() {
         ),
         (file, "[apps]", "[apps", "policies/images.yaml"),
         (
+            file,
+            "        operations: [CREATE, UPDATE]\n",
+            "",
+            "operations` must list something",
+        ),
+        (
+            file,
+            "admissionregistration.k8s.io",
+            "admission.k8s.io",
+            "no such kind in admission.k8s.io/v1",
+        ),
+        (
+            file,
+            "endsWith(",
+            "endsWith((",
+            "is not valid CEL at line 2",
+        ),
+        (file, "all(c,", "all(x,", "uses `c`, which is not declared"),
+        (
+            file,
+            "endsWith",
+            "endswith",
+            "the function `endswith` is not known",
+        ),
+        (
+            file,
+            "[deployments,",
+            "[deployment,",
+            "did you mean `deployments`?",
+        ),
+        (
+            file,
+            "[deployments,",
+            "[Deployment,",
+            "did you mean `deployments`?",
+        ),
+        (file, "[apps]", "[apps/v1]", "did you mean `apps`?"),
+        (file, "[apps]", "[app]", "did you mean `apps`?"),
+        (file, "[apps]", "['']", "add \"apps\" to `apiGroups`"),
+        (file, "[v1]", "[apps/v1]", "did you mean `v1`?"),
+        (
             "nyl.toml",
             "\"policies\"",
             "\"policys\"",
@@ -188,6 +229,25 @@ fn no_slip_in_a_policy_file_passes_in_silence() {
             .says(said)
             .never_says(DENIED);
     }
+    let policy = project().read(file);
+    for (other, said) in [
+        (
+            &*policy.replace(":latest", ":dev"),
+            "a cluster holds only one",
+        ),
+        (
+            "# all commented out\n",
+            "policies/other.yaml holds no object",
+        ),
+        (
+            "{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: a}}",
+            "so it checks nothing",
+        ),
+    ] {
+        validate(project().write("policies/other.yaml", other))
+            .exits(1)
+            .says(said);
+    }
     let sandbox = project();
     let saved = format!(
         "\u{feff}{}",
@@ -202,14 +262,49 @@ fn no_slip_in_a_policy_file_passes_in_silence() {
 }
 
 #[test]
-fn an_expression_without_a_result_leaves_its_object_unchecked() {
+fn what_kubectl_lists_is_a_policy_file_and_naming_one_turns_validation_on() {
     let sandbox = project();
-    sandbox.edit("policies/images.yaml", "endsWith(", "endsWith((");
+    let mut list =
+        "apiVersion: v1\nkind: List\nmetadata: {resourceVersion: ''}\nitems:\n".to_owned();
+    for item in sandbox.read("policies/images.yaml").split("---\n") {
+        list += &format!("- {}\n", item.trim_end().replace('\n', "\n  "));
+    }
+    sandbox
+        .write("policies/images.yaml", list)
+        .write("nyl.toml", "[validation]\npolicies = ['policies']\n");
+    sandbox.render(&["--check"]).fails(DENIED);
+    sandbox.edit("policies/images.yaml", "[Deny]", "[deny]");
+    validate(&sandbox)
+        .fails("NYL-POLICY-FILE")
+        .says("policies/images.yaml:30:");
+    sandbox
+        .append("nyl.toml", "enabled = false\n")
+        .render(&["--check"])
+        .succeeds();
+}
+
+fn review(sandbox: &Sandbox) -> Run {
+    sandbox.nyl(&[
+        "diff-tree",
+        "--against=source",
+        "--source-ref=HEAD",
+        "--output=/dev/null",
+        "--stats-output=markdown:-",
+    ])
+}
+
+#[test]
+fn an_expression_without_a_result_leaves_its_object_unchecked_and_the_review_says_so() {
+    let sandbox = project();
+    sandbox
+        .edit("policies/images.yaml", "endsWith", "endswith")
+        .commit("Before");
     let run = sandbox
         .nyl(&["validate", "--validation-output=json:-"])
         .succeeds();
     let report = run
-        .says("cannot evaluate the policy `pinned-images`: it is not valid CEL")
+        .says("warning[NYL-EXPRESSION-UNCHECKED]")
+        .says("policies/images.yaml:4:")
         .json();
     let mut resources = report["resources"].as_array().unwrap().iter();
     assert_eq!(
@@ -219,6 +314,143 @@ fn an_expression_without_a_result_leaves_its_object_unchecked() {
         "notChecked"
     );
     assert_eq!(report["complete"], false);
+    assert!(review(&sandbox).succeeds().stdout.contains("endswith"));
+    let accept = "--accept=NYL-EXPRESSION-UNCHECKED=pinned-images";
+    sandbox.nyl(&["validate", "--strict", accept]).succeeds();
+
+    // Nobody can help what only the server knows.
+    sandbox.edit(
+        "policies/images.yaml",
+        "endswith(':latest')",
+        "endsWith(request.uid)",
+    );
+    validate(&sandbox).succeeds();
+    assert!(review(&sandbox).succeeds().stdout.contains("request.uid"));
+}
+
+#[test]
+fn a_policy_and_its_parameter_hold_for_the_other_targets_of_its_cluster() {
+    let sandbox = project();
+    let policy = sandbox
+        .read("policies/images.yaml")
+        .replace("':latest'", "params.data.tag")
+        .replacen(
+            "spec:\n",
+            "spec:\n  paramKind: {apiVersion: v1, kind: ConfigMap}\n",
+            1,
+        );
+    let objects = format!(
+        "---\n{policy}  paramRef: {{name: tags, namespace: rules, parameterNotFoundAction: Deny}}\n{}",
+        object("v1", "ConfigMap", "tags", "data: {tag: latest}")
+    );
+    let platform = "apiVersion: k8s.gitops.nyl/v1
+kind: DeploymentTarget
+metadata: {name: platform}
+spec:
+  clusterRef: {name: dev}
+  applicationGroupSelector: {matchLabels: {owner: platform}}
+  publication: {repository: {repoURL: 'https://git.example.test/deploy.git'}, revision: deploy}
+---
+apiVersion: k8s.gitops.nyl/v1
+kind: ApplicationGroup
+metadata: {name: platform, labels: {owner: platform}}
+spec: {applicationNamespace: argocd, source: {path: platform}}
+";
+    let team = CONTROL
+        .replace(
+            "  values:",
+            "  applicationGroupSelector: {matchLabels: {owner: team}}\n  values:",
+        )
+        .replace("  name: apps\n", "  name: apps\n  labels: {owner: team}\n");
+    sandbox
+        .write("nyl.toml", "")
+        .write("gitops.yaml", format!("{team}---\n{platform}"));
+    sandbox.write("platform/rules.yaml", release("rules", &objects));
+    validate(&sandbox).fails(DENIED).says("apps/api.yaml");
+    sandbox.edit("platform/rules.yaml", "tag: latest", "tag: nightly");
+    validate(&sandbox).succeeds().never_says("cannot evaluate");
+}
+
+#[test]
+fn a_policy_that_only_warns_of_a_change_does_so_in_the_review() {
+    let sandbox = project();
+    let file = "policies/images.yaml";
+    sandbox
+        .edit(file, "[CREATE, UPDATE]", "[UPDATE]")
+        .edit(file, "[Deny]", "[Warn]")
+        .commit("Before");
+    validate(&sandbox).succeeds().says("it checks only updates");
+    let run = review(sandbox.edit("apps/api.yaml", "good:1", "good:2")).succeeds();
+    assert!(
+        run.stdout.contains("the change of Deployment api") && !run.stdout.contains("recreated"),
+        "{run}"
+    );
+}
+
+#[test]
+fn no_computed_message_shows_a_secret() {
+    let sandbox = project();
+    let rule = "properties: {word: {type: string, x-kubernetes-validations: [
+        {rule: self == '', messageExpression: \"'rule ' + self\"}, {rule: self == oldSelf, messageExpression: \"'was ' + oldSelf\"}]} }";
+    let template = "{{ $word := randAlphaNum 24 }}
+apiVersion: a.example.test/v1
+kind: Widget
+metadata: {name: one}
+spec:
+  word: {{ .Values.start }}{{ $word }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: one}
+stringData:
+  word: {{ $word }}
+  fixed: written-by-hand
+";
+    let chart = "---\napiVersion: k8s.nyl/v1\nkind: HelmChart\nmetadata: {name: api, namespace: api}\nspec:\n  chart: {name: ./chart}\n  values:\n    start: a\n";
+    let policy = sandbox.read("policies/images.yaml");
+    let (head, rest) = policy.split_once("  matchConstraints:").unwrap();
+    let spec = r#"  matchConstraints: {resourceRules: [{apiGroups: ['*'], apiVersions: [v1], operations: ['*'], resources: [secrets, widgets]}]}
+  variables: [{name: word, expression: "object.kind == 'Secret' ? object.data.word + object.data.fixed : object.spec.word"}]
+  validations:
+  - {expression: 'false', messageExpression: "'whole ' + variables.word"}
+  - {expression: 'false', messageExpression: "'piece ' + variables.word.substring(3, 14).upperAscii()"}
+  - {expression: 'object.metadata[variables.word] == 1'}
+  - {expression: 'variables.word in object.metadata'}
+"#;
+    sandbox
+        .write(
+            "policies/images.yaml",
+            format!("{head}{spec}---{}", rest.split_once("---").unwrap().1),
+        )
+        .write(
+            "chart/Chart.yaml",
+            "apiVersion: v2\nname: chart\nversion: 1.0.0\n",
+        )
+        .write("chart/templates/all.yaml", template)
+        .write(
+            "apps/api.yaml",
+            release("api", &(crd("a.example.test", "Namespaced", rule) + chart)),
+        )
+        .commit("Before");
+    sandbox.edit("apps/api.yaml", "start: a", "start: b");
+    let reviewed =
+        review(&sandbox).says("Widget one: it breaks the policy `pinned-images`: whole ***\n");
+    assert!(reviewed.stdout.contains("was ***"), "{reviewed}");
+    let rendered = sandbox.nyl(&["render", "apps/api.yaml", "--target=dev"]);
+    for run in [reviewed, rendered, validate(&sandbox)] {
+        let run = run.exits(1).says("no such key").says("rule ***\n");
+        for line in run.stderr.lines().filter(|line| line.starts_with("error[")) {
+            let (_, said) = line.rsplit_once(": ").unwrap();
+            let is_masked = [
+                "whole ***",
+                "piece ***",
+                "rule ***",
+                "a mapping has no such key",
+            ]
+            .contains(&said);
+            assert!(is_masked || line.contains(": `metadata` breaks"), "{line}");
+        }
+    }
 }
 
 #[test]

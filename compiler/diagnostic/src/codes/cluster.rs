@@ -15,7 +15,7 @@ codes! {
         "A list has one key twice, such as the name of an environment variable or a port. Server-side apply refuses that.",
         "remove one of the two items";
     SCHEMA_SYNTAX: Finding = "NYL-SCHEMA-SYNTAX",
-        "A name, a label, or a key of an annotation or of data has characters or a length that Kubernetes refuses.",
+        "A name, a label, or a key of an annotation or of data has characters or a length that Kubernetes refuses, or an expression of a policy is not valid.",
         "correct it";
     SCHEMA_SELECTOR: Finding = "NYL-SCHEMA-SELECTOR",
         "A workload's selector is empty or malformed, or does not select the Pods of its own template.",
@@ -29,17 +29,23 @@ codes! {
     POLICY_WARNING: Finding = "NYL-POLICY-WARNING",
         "An object breaks a ValidatingAdmissionPolicy whose binding only warns.",
         "correct the object";
-    POLICY_UNBOUND = "NYL-POLICY-UNBOUND",
-        "A policy in `[validation] policies` has no binding, or a binding there has no policy.",
+    POLICY_UNBOUND: Finding = "NYL-POLICY-UNBOUND",
+        "A policy in `[validation] policies` has no binding, a binding there has no policy, or a file or an object there has no use.",
         "add a ValidatingAdmissionPolicyBinding with the policy's name as its `policyName`";
+    POLICY_RULE: Finding = "NYL-POLICY-RULE",
+        "A rule of a policy or a binding names an API group, a version or a resource that does not exist, so it matches nothing.",
+        "name the group without its version, and the resource as its plural in lower case";
+    EXPRESSION_UNCHECKED: Finding = "NYL-EXPRESSION-UNCHECKED",
+        "A policy or a CRD's rule could not be evaluated for some objects, so the cluster may refuse them.",
+        "have the server judge the objects with `nyl diff`";
     POLICY_FILE = "NYL-POLICY-FILE",
-        "A file in `[validation] policies` holds something that is no valid Kubernetes object, or a folder there holds no file.",
+        "A file in `[validation] policies` holds something that is no valid Kubernetes object or has the name of another, or a folder there holds no file.",
         "correct the file, or take it out of `validation.policies`";
     CHANGE_IMMUTABLE = "NYL-CHANGE-IMMUTABLE",
         "A change touches a field that cannot change once the object exists, so the sync fails until the object is recreated.",
         "undo the change, give the object a new name, or delete it on the cluster so that it is created again";
     CHANGE_UNCHECKED = "NYL-CHANGE-UNCHECKED",
-        "A CRD's rule about changes could not be evaluated, so the cluster may refuse the change.",
+        "A rule or a policy about changes could not be evaluated, so the cluster may refuse the change.",
         "have the server judge the change with `nyl diff`";
     SCHEMA_API_VERSION = "NYL-SCHEMA-API-VERSION",
         "The Cluster does not serve an object's kind in that API version.",

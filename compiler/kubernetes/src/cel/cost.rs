@@ -6,7 +6,7 @@ use std::cell::{Cell, RefCell};
 
 use cel::ExecutionError;
 
-use super::Failure;
+use super::{Failure, Undecided};
 
 /// Kubernetes' limits.
 const PER_EXPRESSION: usize = 1_000_000;
@@ -15,7 +15,7 @@ const PER_OBJECT: usize = 10_000_000;
 thread_local! {
     static LEFT: Cell<usize> = const { Cell::new(0) };
     /// The first thing that could not be told. `&&` and `||` may replace its error with another.
-    static DOUBT: RefCell<Option<String>> = const { RefCell::new(None) };
+    static DOUBT: RefCell<Option<Undecided>> = const { RefCell::new(None) };
 }
 
 /// What the expressions of one CRD or one policy may still spend on one object.
@@ -30,6 +30,7 @@ impl Default for Budget {
 impl Budget {
     pub(super) fn spend_on<T>(
         &mut self,
+        source: &str,
         evaluate: impl FnOnce() -> Result<T, ExecutionError>,
     ) -> Result<T, Failure> {
         let granted = self.0.min(PER_EXPRESSION);
@@ -38,9 +39,9 @@ impl Budget {
         let left = LEFT.get();
         self.0 -= granted - left;
         match (result, DOUBT.take()) {
-            _ if left == 0 => Err(Failure::Undecided("it exceeds the cost limit".into())),
+            _ if left == 0 => Err(Failure::Undecided(Undecided::TooCostly)),
             (Err(_), Some(why)) => Err(Failure::Undecided(why)),
-            (result, _) => result.map_err(Failure::from),
+            (result, _) => result.map_err(|error| Failure::of(error, source)),
         }
     }
 }
@@ -55,7 +56,17 @@ pub(super) fn charge(cost: usize) -> Result<(), ExecutionError> {
 }
 
 /// Returns an error that leaves the expression undecided, unless the rest of it settles the result.
-pub(super) fn doubt(why: impl Into<String>) -> ExecutionError {
-    DOUBT.with_borrow_mut(|doubt| _ = doubt.get_or_insert_with(|| why.into()));
+pub(super) fn leave_undecided(why: Undecided) -> ExecutionError {
+    DOUBT.with_borrow_mut(|doubt| _ = doubt.get_or_insert(why));
     ExecutionError::InternalError(String::new())
+}
+
+/// Returns such an error for what only the API server can tell.
+pub(super) fn doubt(why: impl Into<String>) -> ExecutionError {
+    leave_undecided(Undecided::ServerOnly(why.into()))
+}
+
+/// Returns such an error for a mistake in the expression.
+pub(super) fn mistaken(why: &str) -> ExecutionError {
+    leave_undecided(Undecided::Mistake(why.into()))
 }

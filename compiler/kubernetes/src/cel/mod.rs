@@ -3,6 +3,7 @@
 
 mod cost;
 mod data;
+mod failure;
 mod library;
 mod rewrite;
 #[cfg(test)]
@@ -11,10 +12,11 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use cel::{Context, Env, ExecutionError, IdedExpr};
+use cel::{Context, Env, IdedExpr};
 
 pub use cost::Budget;
 pub use data::{Data, ListKind, MappingKind};
+pub use failure::{Failure, Undecided};
 
 /// Kubernetes takes no longer expression.
 const LONGEST_EXPRESSION: usize = 100_000;
@@ -32,17 +34,22 @@ static ENVIRONMENT: LazyLock<Arc<Env>> =
 /// The expressions that this process has compiled. CRDs repeat theirs, and parsing takes longer than evaluating.
 static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Expression>>>> = LazyLock::new(Mutex::default);
 
-/// Why an expression has no value. The text quotes no value of an object, since that may be a Secret's.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
-    /// The API server would fail on it too, as for a field that is not there.
-    Error(String),
-    /// What the API server would make of it cannot be told here.
-    Undecided(String),
-}
+/// The names of types, and the prefixes of functions, that any expression may use.
+const BUILT_IN_NAMES: &str = "base64 bool bytes cel double dyn format google int ip jsonpatch kubernetes list lists map \
+    math net null_type optional optional_type regex semver sets string strings type uint";
 
 /// A compiled expression, which all threads share.
-pub struct Expression(Result<rewrite::Rewritten, String>);
+pub struct Expression {
+    source: String,
+    parsed: Result<rewrite::Rewritten, Unparsed>,
+}
+
+enum Unparsed {
+    /// The API server refuses it too, for this reason.
+    Invalid(String),
+    /// The API server's parser goes deeper than ours.
+    TooDeep,
+}
 
 /// The variables of some evaluations.
 pub struct Variables(Context<'static, 'static>);
@@ -66,7 +73,10 @@ impl Expression {
         if let Some(known) = compiled().get(source) {
             return known.clone();
         }
-        let new = Arc::new(Self(with_stack(|| parse(source).map(rewrite::rewrite))));
+        let new = Arc::new(Self {
+            source: source.into(),
+            parsed: with_stack(|| parse(source).map(rewrite::rewrite)),
+        });
         let mut compiled = compiled();
         if compiled.len() >= MOST_COMPILED {
             compiled.clear();
@@ -75,15 +85,36 @@ impl Expression {
         new
     }
 
-    /// Returns whether it names the variable `oldSelf`, which makes a CRD's rule one about changes.
-    pub fn reads_old_self(&self) -> bool {
-        self.0.as_ref().is_ok_and(|parsed| parsed.reads_old_self)
+    /// Returns whether it names a variable, such as `oldSelf`.
+    pub fn reads(&self, variable: &str) -> bool {
+        self.parsed
+            .as_ref()
+            .is_ok_and(|parsed| parsed.variables.contains(variable))
+    }
+
+    /// Returns why the API server is sure to refuse it where only these variables exist, as the rest of a sentence.
+    pub fn flaw(&self, variables: &[&str]) -> Option<String> {
+        let parsed = match &self.parsed {
+            Err(Unparsed::Invalid(why)) => return Some(why.clone()),
+            Err(Unparsed::TooDeep) => return None,
+            // A function that is not known here may be a macro that declares a variable.
+            Ok(parsed) => Some(parsed).filter(|parsed| parsed.unknown_function.is_none())?,
+        };
+        let is_known = |name: &str| {
+            variables.contains(&name) || BUILT_IN_NAMES.split(' ').any(|known| known == name)
+        };
+        let stranger = parsed.variables.iter().find(|name| !is_known(name))?;
+        Some(format!("uses `{stranger}`, which is not declared"))
     }
 
     pub fn evaluate(&self, variables: &Variables, budget: &mut Budget) -> Result<Data, Failure> {
-        let parsed = self.0.as_ref();
-        let parsed = parsed.map_err(|why| Failure::Undecided(why.clone()))?;
-        let result = budget.spend_on(|| {
+        let parsed = self.parsed.as_ref().map_err(|why| match why {
+            Unparsed::Invalid(why) => Failure::mistake(format!("it {why}")),
+            Unparsed::TooDeep => {
+                Failure::Undecided(Undecided::ServerOnly("it is nested too deeply".into()))
+            }
+        })?;
+        let result = budget.spend_on(&self.source, || {
             with_stack(|| {
                 let value = cel::Value::resolve_val(&parsed.tree, &variables.0)?;
                 data::known(value.as_ref())?;
@@ -91,7 +122,11 @@ impl Expression {
             })
         });
         match (result, &parsed.unknown_function) {
-            (Err(_), Some(name)) => Err(Failure::Undecided(format!(
+            // The functions of `authorizer` are not declared.
+            (Err(_), Some(_)) if self.reads("authorizer") => Err(Failure::Undecided(
+                Undecided::ServerOnly("only the server can ask `authorizer`".into()),
+            )),
+            (Err(_), Some(name)) => Err(Failure::mistake(format!(
                 "the function `{name}` is not known offline"
             ))),
             (result, _) => result,
@@ -101,13 +136,15 @@ impl Expression {
     /// Evaluates an expression that must give true or false.
     pub fn holds(&self, variables: &Variables, budget: &mut Budget) -> Result<bool, Failure> {
         let value = self.evaluate(variables, budget)?.as_bool();
-        value.ok_or_else(|| Failure::Undecided("it gives neither true nor false".into()))
+        value.ok_or_else(|| Failure::mistake("it gives neither true nor false"))
     }
 
     /// Evaluates it again, and returns the keys and positions that lead to the last field of `object` that it reads. CEL
     /// stops at what settles the result, so that is most often the field that makes it false.
     pub fn last_field_read(&self, variables: &Variables, object: &Data) -> Vec<serde_json::Value> {
-        object.last_read_by(|| _ = self.evaluate(variables, &mut Budget::default()))
+        object.last_read_by(&self.source, || {
+            _ = self.evaluate(variables, &mut Budget::default())
+        })
     }
 
     /// Evaluates a `messageExpression`. As for the server, one that fails or gives no single line is as good as none.
@@ -122,40 +159,22 @@ fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(STACK, 8 * STACK, work)
 }
 
-fn parse(source: &str) -> Result<IdedExpr, String> {
-    if source.len() > LONGEST_EXPRESSION {
-        return Err(format!("it has more than {LONGEST_EXPRESSION} bytes"));
+fn parse(source: &str) -> Result<IdedExpr, Unparsed> {
+    if source.chars().count() > LONGEST_EXPRESSION {
+        return Err(Unparsed::Invalid(format!(
+            "has more than {LONGEST_EXPRESSION} characters"
+        )));
     }
-    ENVIRONMENT.parser().parse(source).map_err(|errors| {
-        let (line, column) = errors.errors.first().map_or((1, 1), |error| error.pos);
-        format!("it is not valid CEL at line {line}, column {column}")
-    })
-}
-
-impl From<ExecutionError> for Failure {
-    fn from(error: ExecutionError) -> Self {
-        match error {
-            ExecutionError::NoSuchKey(key) => Self::Error(format!("there is no `{key}`")),
-            ExecutionError::IndexOutOfBounds(_) => Self::Error("a list has no such item".into()),
-            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
-                Self::Error("it divides by zero".into())
-            }
-            ExecutionError::Overflow(..) => Self::Error("a number overflows".into()),
-            ExecutionError::FunctionError { function, message } if function == data::RELAYED => {
-                Self::Error(message)
-            }
-            ExecutionError::FunctionError { function, .. } => {
-                Self::Error(format!("`{function}` does not take this value"))
-            }
-            ExecutionError::UndeclaredReference(name) => {
-                Self::Undecided(format!("`{name}` is not known offline"))
-            }
-            ExecutionError::NoSuchOverload(overload) => Self::Undecided(format!(
-                "`{}` is not defined for ({})",
-                overload.function().trim_start_matches('@'),
-                overload.argument_types().join(", ")
-            )),
-            _ => Self::Undecided("the types of its values do not go together".into()),
+    ENVIRONMENT.parser().parse(source).map_err(|failed| {
+        // The parser tells its limit from a syntax error only in words.
+        if failed
+            .errors
+            .iter()
+            .any(|error| error.msg.contains("Recursion limit"))
+        {
+            return Unparsed::TooDeep;
         }
-    }
+        let (line, column) = failed.errors.first().map_or((1, 1), |error| error.pos);
+        Unparsed::Invalid(format!("is not valid CEL at line {line}, column {column}"))
+    })
 }

@@ -1,5 +1,6 @@
 //! Changes a parsed expression so that it pays before it works, and compares values with our own functions.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use cel::IdedExpr;
@@ -19,14 +20,17 @@ const REPLACED: [(&str, &str); 6] = [
 
 pub(super) struct Rewritten {
     pub tree: IdedExpr,
-    pub reads_old_self: bool,
+    /// The names that it reads and does not declare itself.
+    pub variables: BTreeSet<String>,
     pub unknown_function: Option<String>,
 }
 
 #[derive(Default)]
 struct Rewriter {
     steps: i64,
-    reads_old_self: bool,
+    variables: BTreeSet<String>,
+    /// The variables of the loops around the node that is visited.
+    bound: Vec<String>,
     unknown_function: Option<String>,
 }
 
@@ -35,7 +39,7 @@ pub(super) fn rewrite(mut tree: IdedExpr) -> Rewritten {
     rewriter.visit(&mut tree);
     Rewritten {
         tree,
-        reads_old_self: rewriter.reads_old_self,
+        variables: rewriter.variables,
         unknown_function: rewriter.unknown_function,
     }
 }
@@ -68,7 +72,11 @@ impl Rewriter {
     fn visit(&mut self, node: &mut IdedExpr) {
         self.steps += 1;
         match &mut node.expr {
-            Expr::Ident(name) => self.reads_old_self |= name == "oldSelf",
+            Expr::Ident(name) => {
+                if !name.starts_with('@') && !self.bound.contains(name) {
+                    self.variables.insert(name.trim_start_matches('.').into());
+                }
+            }
             Expr::Select(select) => self.visit(&mut select.operand),
             Expr::List(list) => {
                 for item in &mut list.elements {
@@ -87,11 +95,16 @@ impl Rewriter {
                 }
             }
             Expr::Comprehension(fold) => {
-                for part in [&mut fold.iter_range, &mut fold.accu_init, &mut fold.result] {
-                    self.visit(part);
-                }
+                self.visit(&mut fold.iter_range);
+                self.visit(&mut fold.accu_init);
+                let outer = self.bound.len();
+                self.bound
+                    .extend([fold.accu_var.clone(), fold.iter_var.clone()]);
+                self.bound.extend(fold.iter_var2.clone());
+                self.visit(&mut fold.result);
                 let before = self.steps;
                 self.visit(&mut fold.loop_step);
+                self.bound.truncate(outer);
                 wrap(
                     &mut fold.iter_range,
                     "@loop",

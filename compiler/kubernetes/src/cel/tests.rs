@@ -9,7 +9,7 @@ fn outcome(source: &str) -> Result<bool, Failure> {
     let mut variables = Variables::default();
     let entries = [
         ("known", Data::json(&json!({"a": 1, "password": "hunter2"}))),
-        ("later", Data::unknown("it comes later")),
+        ("later", Data::server_only("it comes later")),
         ("broken", Data::failed(Failure::Error("it broke".into()))),
         (
             "partial",
@@ -17,14 +17,14 @@ fn outcome(source: &str) -> Result<bool, Failure> {
         ),
     ];
     variables.set("o", Data::mapping(entries, MappingKind::Plain));
-    variables.set("nobody", Data::unknown("it is nobody"));
+    variables.set("nobody", Data::server_only("it is nobody"));
     variables.set("many", Data::json(&json!(Vec::from_iter(0..3000))));
     variables.set("long", Data::text(&"a".repeat(1 << 20)));
     Expression::shared(source).holds(&variables, &mut Budget::default())
 }
 
 fn undecided(why: &str) -> Result<bool, Failure> {
-    Err(Failure::Undecided(why.into()))
+    Err(Failure::Undecided(Undecided::ServerOnly(why.into())))
 }
 
 #[test]
@@ -71,6 +71,10 @@ fn what_is_not_known_decides_nothing() {
 fn an_error_that_the_server_has_too_is_told_apart_and_quotes_no_value() {
     for (source, why) in [
         ("o.known.b == 1", "there is no `b`"),
+        (
+            "o.known[o.known.password] == 1",
+            "a mapping has no such key",
+        ),
         ("o.broken", "it broke"),
         ("many[3000] == 1", "a list has no such item"),
         (
@@ -100,7 +104,7 @@ fn every_way_to_much_work_meets_the_cost_limit() {
     ] {
         assert_eq!(
             outcome(source),
-            undecided("it exceeds the cost limit"),
+            Err(Failure::Undecided(Undecided::TooCostly)),
             "{source}"
         );
     }
@@ -120,6 +124,7 @@ fn a_deep_expression_overflows_no_stack() {
             format!("'a'{} == 'a'", ".trim()".repeat(depth)),
             format!("true{}", " && true".repeat(depth)),
         ] {
+            assert_eq!(Expression::shared(&source).flaw(&[]), None);
             assert!(matches!(
                 outcome(&source),
                 Ok(true) | Err(Failure::Undecided(_))
@@ -136,5 +141,52 @@ fn the_newer_functions_of_lists_take_our_lists() {
         "many.sortBy(a, -a)[0] == 2999 && many.slice(1, 2) == [1] && many.reverse().sort() == many",
     ] {
         assert_eq!(outcome(source), Ok(true), "{source}");
+    }
+}
+
+#[test]
+fn only_what_the_server_is_sure_to_refuse_is_a_flaw() {
+    let flaw = |source| Expression::shared(source).flaw(&["o"]);
+    for source in [
+        "o.all(a, a",
+        "",
+        "o.all(a, b)",
+        "o.all(a, a) && a",
+        "a.all(a, a)",
+        "has(p.a)",
+    ] {
+        assert!(flaw(source).is_some(), "{source}");
+    }
+    for source in [
+        "o.all(k, v, v.exists(a, a == k))",
+        "o.?a.optMap(a, a + 1).optFlatMap(b, optional.of(b)).hasValue()",
+        "o.sortBy(a, -a).transformMapEntry(i, v, {v: i}) == {}",
+        "type(o) == map || type(o) == google.protobuf.Duration || sets.contains(o, o)",
+        "cel.bind(a, 1, a == 1)",
+        "o.later()",
+    ] {
+        assert_eq!(flaw(source), None, "{source}");
+    }
+}
+
+#[test]
+fn values_of_different_types_are_unequal() {
+    let values = [
+        "o.known",
+        "many",
+        "null",
+        "1",
+        "'a'",
+        "[1]",
+        "{'a': 1}",
+        "o.?known",
+        "optional.none()",
+        "quantity('1')",
+    ];
+    for left in values {
+        for right in values {
+            let source = format!("{left} == {right} && {left} in [{right}]");
+            assert_eq!(outcome(&source), Ok(left == right), "{source}");
+        }
     }
 }

@@ -20,7 +20,7 @@ fn annotation_lists(object: &Value, annotation: &str, item: &str) -> bool {
     written.split(',').any(|one| one.trim() == item)
 }
 
-pub(super) fn has_sync_option(object: &Value, option: &str) -> bool {
+pub(in crate::check) fn has_sync_option(object: &Value, option: &str) -> bool {
     annotation_lists(object, SYNC_OPTIONS, option)
 }
 

@@ -16,7 +16,7 @@ use nyl_diagnostic::{Diagnostic, Diagnostics};
 use crate::compare::Comparison;
 use crate::target::{GeneratedObject, Index};
 
-pub(super) use deletion::is_recreated;
+pub(super) use deletion::{has_sync_option, is_recreated};
 pub use history::{AbandonedTree, BranchFindings, Rollback};
 pub(crate) use removal::{Whereabouts, whereabouts_of_removed};
 

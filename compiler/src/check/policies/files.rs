@@ -1,14 +1,19 @@
 //! Reads the files that `[validation] policies` names.
 
-use nyl_cache::Digest;
-use nyl_diagnostic::{Diagnostic, Outcome, Span, codes, gather};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::set::{BINDING, POLICY};
+use nyl_cache::Digest;
+use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, Span, codes, gather};
+use nyl_yaml::{Step, Value};
+
+use super::set::{Supplied, Wanted};
+use super::spec::{BINDING, GROUP, POLICY, is_a};
 use crate::check::schemas::misfits;
 use crate::db::place::Place;
 use crate::db::world::EntryKind;
 use crate::db::{Db, PlaceKey, Scope, Tracer};
-use crate::project::document::{Document, Text};
+use crate::project::document::{Document, Text, steps};
 use crate::project::{files, settings};
 use crate::release::Identity;
 
@@ -18,9 +23,54 @@ const DEEPEST: usize = 20;
 /// The objects that the cluster is taken to have beside the rendered ones: policies, bindings, parameters, Namespaces.
 #[derive(Debug, PartialEq)]
 pub(in crate::check) struct PolicyFiles {
-    pub(super) objects: Vec<(Identity, Document)>,
+    pub(super) objects: Vec<FileObject>,
+    /// The files without a document.
+    pub(super) empty: Vec<String>,
     /// It covers the positions too, since warnings have them.
     pub digest: Digest,
+}
+
+/// A document of a policy file, or an item of one that is a List.
+#[derive(Debug, PartialEq)]
+pub(super) struct FileObject {
+    pub identity: Identity,
+    pub value: Value,
+    document: Arc<Document>,
+    /// The way to it in the document.
+    within: Vec<Step>,
+}
+
+impl FileObject {
+    pub fn span_at(&self, path: &[Step]) -> Span {
+        self.document.span_at(&[&self.within, path].concat())
+    }
+
+    pub fn span(&self, path: &str) -> Span {
+        self.span_at(&steps(path))
+    }
+}
+
+impl PolicyFiles {
+    pub(super) fn find(&self, wanted: Wanted<'_>) -> Vec<Supplied> {
+        let found = self
+            .objects
+            .iter()
+            .filter(|object| wanted(&object.identity));
+        found
+            .map(|object| Supplied {
+                identity: object.identity.clone(),
+                destination: String::new(),
+                value: object.value.clone(),
+            })
+            .collect()
+    }
+
+    /// Returns the policy or the binding of this name.
+    pub(super) fn named(&self, kind: &str, name: &str) -> Option<&FileObject> {
+        self.objects
+            .iter()
+            .find(|object| object.identity.name == name && is_a(&object.identity, kind))
+    }
 }
 
 #[salsa::tracked]
@@ -62,8 +112,33 @@ pub(in crate::check) fn policy_files(db: &dyn Db) -> Outcome<PolicyFiles> {
             .iter()
             .map(|(place, text)| Text::new(place, &**text).documents()),
     )?;
+    let empty = places
+        .iter()
+        .zip(&documents)
+        .filter(|(_, documents)| documents.is_empty());
+    let empty = empty.map(|(place, _)| place.to_string()).collect();
+    let mut objects = Vec::new();
+    for document in documents.into_iter().flatten().map(Arc::new) {
+        // `kubectl get` prints a List.
+        match document.value["items"]
+            .as_array()
+            .filter(|_| document.value["kind"] == "List")
+        {
+            Some(items) => {
+                for (at, item) in items.iter().enumerate() {
+                    objects.push(identified(
+                        &document,
+                        vec![Step::Key("items".into()), Step::Index(at)],
+                        item,
+                    ));
+                }
+            }
+            None => objects.push(identified(&document, Vec::new(), &document.value)),
+        }
+    }
     Ok(PolicyFiles {
-        objects: gather(documents.into_iter().flatten().map(identified))?,
+        objects: gather(objects)?,
+        empty,
         digest: Digest::of_value(&texts),
     })
 }
@@ -96,49 +171,62 @@ fn add_folder(
     Ok(())
 }
 
-/// A slip in a policy would switch it off, so each file is held to its schema.
-fn identified(document: Document) -> Outcome<(Identity, Document)> {
-    let identity = Identity::of(&document.value).map_err(|field| {
-        let problem = Diagnostic::error(
-            codes::POLICY_FILE,
-            format!("a document among the policies has no `{field}`"),
-        );
-        problem.at(document.span(field))
+fn identified(document: &Arc<Document>, within: Vec<Step>, value: &Value) -> Outcome<FileObject> {
+    let identity = Identity::of(value).map_err(|field| {
+        let message = format!("a document among the policies has no `{field}`");
+        Diagnostic::error(codes::POLICY_FILE, message)
+            .at(document.span_at(&[within.clone(), steps(field)].concat()))
     })?;
-    // The schemas call these optional, but the server does not.
-    let needed: &[_] = match &*identity.kind {
-        POLICY => &["spec.matchConstraints.resourceRules"],
-        BINDING => &["spec.validationActions"],
-        _ => &[],
-    };
-    let mut problems = Vec::new();
-    for field in needed {
-        let value = field
-            .split('.')
-            .fold(&document.value, |value, key| &value[key]);
-        if value[0].is_null() {
-            let message = format!("{identity}: `{field}` must list something");
-            problems.push(Diagnostic::error(codes::POLICY_FILE, message).at(document.span(field)));
+    Ok(FileObject {
+        identity,
+        value: value.clone(),
+        document: document.clone(),
+        within,
+    })
+}
+
+/// Returns what the server would refuse in the files, since a slip in a policy would switch it off. This is a query of
+/// its own, because a delivery whose verdicts are stored needs neither the schemas nor the parser.
+#[salsa::tracked]
+pub(in crate::check) fn policy_file_errors(db: &dyn Db) -> Diagnostics {
+    let mut errors = Vec::new();
+    let mut earlier = HashMap::new();
+    for object in policy_files(db).iter().flat_map(|files| &files.objects) {
+        let FileObject {
+            identity, value, ..
+        } = object;
+        let error =
+            |what: &str| Diagnostic::error(codes::POLICY_FILE, format!("{identity}: {what}"));
+        let is_of_admission = [POLICY, BINDING].contains(&&*identity.kind);
+        if is_of_admission && identity.group() != GROUP {
+            let what = format!("Kubernetes has no such kind in {}", identity.api_version);
+            errors.push(
+                error(&what)
+                    .at(object.span("apiVersion"))
+                    .fix(format!("use `apiVersion: {GROUP}/v1`")),
+            );
+            continue;
+        }
+        let namespace = identity.namespace.as_ref().filter(|_| !is_of_admission);
+        let key = (identity.group(), &identity.kind, namespace, &identity.name);
+        if let Some(first) = earlier
+            .insert(key, object)
+            .filter(|first| first.value != *value)
+        {
+            let twice = error(
+                "another object among the policies has this name, and a cluster holds only one",
+            )
+            .at(object.span("metadata.name"))
+            .label(first.span("metadata.name"), "the other one");
+            errors.push(twice.fix("rename or remove one of them"));
+        }
+        for finding in misfits(identity, value) {
+            let problem = finding
+                .fix
+                .iter()
+                .fold(error(&finding.message), Diagnostic::fix);
+            errors.push(problem.at(object.span_at(&finding.steps())));
         }
     }
-    problems.extend(
-        misfits(&identity, &document.value)
-            .into_iter()
-            .map(|finding| {
-                let problem = Diagnostic::error(
-                    codes::POLICY_FILE,
-                    format!("{identity}: {}", finding.message),
-                );
-                finding
-                    .fix
-                    .iter()
-                    .fold(problem, Diagnostic::fix)
-                    .at(document.span_at(&finding.steps()))
-            }),
-    );
-    if problems.is_empty() {
-        Ok((identity, document))
-    } else {
-        Err(problems)
-    }
+    errors
 }

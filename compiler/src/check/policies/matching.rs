@@ -1,9 +1,9 @@
 //! Whether a policy's `matchConstraints`, or a binding's `matchResources`, take in an object.
 
-use nyl_kubernetes::LabelSelector;
+use nyl_kubernetes::cel::Undecided;
 use nyl_yaml::Value;
 
-use crate::project::document::text_at;
+use super::spec::{Constraints, Rule, lists};
 use crate::release::Identity;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -12,16 +12,29 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Match {
     No,
-    /// Only an update would be checked, and that needs the object that the cluster has.
-    OnlyUpdates,
     /// It cannot be told, for this reason.
-    Maybe(String),
+    Maybe(Undecided),
     Yes,
 }
 
 impl From<bool> for Match {
     fn from(matches: bool) -> Self {
         if matches { Self::Yes } else { Self::No }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operation {
+    Create,
+    Update,
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+        }
     }
 }
 
@@ -33,7 +46,11 @@ pub(super) struct Resource<'r> {
     pub plurals: Vec<String>,
 }
 
-pub(super) fn guessed_plurals(kind: &str) -> Vec<String> {
+/// Returns what a kind may be called in a URL. `declared` is what its CRD says.
+pub(super) fn plurals(kind: &str, declared: Option<&str>) -> Vec<String> {
+    if let Some(plural) = declared {
+        return vec![plural.into()];
+    }
     let name = kind.to_lowercase();
     let before_y = name
         .strip_suffix('y')
@@ -54,14 +71,6 @@ pub(super) fn guessed_plurals(kind: &str) -> Vec<String> {
     vec![likeliest, plain]
 }
 
-fn texts<'v>(value: &'v Value, key: &str) -> impl Iterator<Item = &'v str> + use<'v> {
-    value[key]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-}
-
 impl Resource<'_> {
     pub fn version(&self) -> &str {
         self.identity
@@ -72,71 +81,62 @@ impl Resource<'_> {
     }
 
     /// Looks at the rules, which need only the object's names.
-    pub fn match_rules(&self, constraints: &Value) -> Match {
-        let best = |key: &str| {
-            let rules = constraints[key].as_array().into_iter().flatten();
-            rules
-                .map(|rule| self.match_rule(rule, constraints["matchPolicy"] == "Exact"))
-                .max()
+    pub fn match_rules(&self, constraints: &Constraints, operation: Operation) -> Match {
+        let best = |rules: &[Rule]| {
+            let each = rules
+                .iter()
+                .map(|rule| self.match_rule(rule, operation, constraints.is_exact));
+            each.max()
         };
-        let not_excluded = match best("excludeResourceRules") {
+        let not_excluded = match best(&constraints.excluded) {
             Some(Match::Yes) => Match::No,
             Some(doubt @ Match::Maybe(_)) => doubt,
             _ => Match::Yes,
         };
-        best("resourceRules")
+        best(&constraints.rules)
             .unwrap_or(Match::Yes)
             .min(not_excluded)
     }
 
-    fn match_rule(&self, rule: &Value, is_exact: bool) -> Match {
-        let lists =
-            |key, wanted: &str| texts(rule, key).any(|listed| listed == "*" || listed == wanted);
-        let is_own = |listed: &str| {
+    fn match_rule(&self, rule: &Rule, operation: Operation, is_exact: bool) -> Match {
+        let is_own = |listed: &String| {
             let name = listed.strip_suffix("/*").unwrap_or(listed);
             name == "*" || self.plurals.iter().any(|plural| plural == name)
         };
-        let is_in_scope = match text_at(rule, &["scope"]) {
-            "Cluster" => self.namespace.is_none(),
-            "Namespaced" => self.namespace.is_some(),
-            _ => true,
-        };
-        if !is_in_scope
-            || !lists("apiGroups", self.identity.group())
-            || !texts(rule, "resources").any(is_own)
+        let is_named = rule.names.is_empty()
+            || rule.names.contains(&self.identity.name) && !self.identity.generated;
+        if rule.is_namespaced == Some(self.namespace.is_none())
+            || !lists(&rule.groups, self.identity.group())
+            || !lists(&rule.operations, operation.name())
+            || !rule.resources.iter().any(is_own)
+            || !is_named
         {
             return Match::No;
         }
-        let name = match texts(rule, "resourceNames").next() {
-            None => Match::Yes,
-            Some(_) => texts(rule, "resourceNames")
-                .any(|name| name == self.identity.name && !self.identity.generated)
-                .into(),
-        };
-        let version = match lists("apiVersions", self.version()) {
-            false if !is_exact => {
-                Match::Maybe("the server would convert the object to another API version".into())
-            }
+        match lists(&rule.versions, self.version()) {
+            false if !is_exact => Match::Maybe(Undecided::ServerOnly(
+                "the server would convert the object to another API version".into(),
+            )),
             is_listed => is_listed.into(),
-        };
-        let operation = match lists("operations", "CREATE") {
-            false if lists("operations", "UPDATE") => Match::OnlyUpdates,
-            is_listed => is_listed.into(),
-        };
-        name.min(version).min(operation)
+        }
     }
 
-    /// Looks at the selectors. `of_namespace` has the labels of the object's Namespace, if that is known.
+    /// Looks at the selectors. An update is taken in by its `earlier` labels too. `of_namespace` has the labels of the
+    /// object's Namespace, if that is known.
     pub fn match_selectors(
         &self,
-        constraints: &Value,
+        constraints: &Constraints,
         labels: &Value,
+        earlier: Option<&Value>,
         of_namespace: Option<&Value>,
     ) -> Match {
-        let selectors = ["objectSelector", "namespaceSelector"]
-            .map(|key| LabelSelector::read(&constraints[key]));
-        let [Some(of_object), Some(selector)] = selectors else {
-            return Match::Maybe("one of its selectors is not valid".into());
+        let (Some(of_object), Some(selector)) = (
+            &constraints.object_selector,
+            &constraints.namespace_selector,
+        ) else {
+            return Match::Maybe(Undecided::Mistake(
+                "one of its selectors is not valid".into(),
+            ));
         };
         let namespace = match (self.namespace, of_namespace) {
             _ if self.identity.is_namespace() => selector.unmet_by(labels).is_none().into(),
@@ -154,13 +154,20 @@ impl Resource<'_> {
                 each.min().unwrap_or(Match::Yes)
             }
         };
-        namespace.min(of_object.unmet_by(labels).is_none().into())
+        let mut either = earlier.into_iter().chain([labels]);
+        namespace.min(
+            either
+                .any(|labels| of_object.unmet_by(labels).is_none())
+                .into(),
+        )
     }
 }
 
-pub(super) fn unknown_namespace(name: &str) -> String {
+pub(super) fn unknown_namespace(name: &str) -> Undecided {
     match name {
-        "" => "the object has no namespace yet".into(),
-        _ => format!("the Namespace `{name}` is neither rendered nor among the policy files"),
+        "" => Undecided::ServerOnly("the object has no namespace yet".into()),
+        _ => Undecided::NotSupplied(format!(
+            "the Namespace `{name}` is neither rendered nor among the policy files"
+        )),
     }
 }

@@ -1,9 +1,13 @@
-//! Evaluates ValidatingAdmissionPolicies, as the API server would when each object is created.
+//! Evaluates ValidatingAdmissionPolicies, as the API server would when each object is created or updated.
 
 mod admission;
 mod files;
 mod matching;
+mod rendered;
 mod set;
+mod slips;
+mod spec;
+mod updates;
 
 use nyl_diagnostic::{Diagnostic, Diagnostics};
 use rayon::prelude::*;
@@ -13,51 +17,81 @@ use super::schemas::{Examination, Remarks};
 use crate::db::world::World;
 use crate::target::Scopes;
 
-pub(super) use files::{PolicyFiles, policy_files};
-use set::PolicySet;
+use admission::Request;
+pub(super) use files::{PolicyFiles, policy_file_errors, policy_files};
+pub(super) use rendered::ClusterTrees;
+pub use rendered::RenderedPolicies;
+use set::{PolicySet, Supplied, Wanted};
+pub(super) use slips::notice;
+pub(super) use spec::{BINDING, POLICY};
+pub(super) use updates::UpdatePolicies;
 
-/// Adds what the policies say to each object's remarks. Returns the warnings about the policies themselves.
+/// The warnings about the policies themselves.
+#[derive(Default)]
+pub(super) struct PolicyWarnings {
+    /// What the files hold that has no effect on this delivery, although it may have on another.
+    pub unbound: Diagnostics,
+    pub slips: Diagnostics,
+}
+
+/// Adds what the policies say to each object's remarks.
 pub(super) fn check(
     world: &dyn World,
-    delivery: &Delivery<'_>,
+    delivery: &Delivery<'_, '_>,
     files: &PolicyFiles,
     examination: &mut Examination<'_>,
-) -> Result<Diagnostics, Diagnostic> {
+) -> Result<PolicyWarnings, Diagnostic> {
+    let find = |wanted: Wanted<'_>| find_for(world, delivery, files, examination, wanted);
+    let mut set = PolicySet::new(find)?;
+    let mut warnings = PolicyWarnings {
+        unbound: slips::without_effect(files, &set),
+        slips: Vec::new(),
+    };
+    if set.bound.is_empty() {
+        return Ok(warnings);
+    }
+    warnings.slips = slips::unknown_resources(world, examination, files, &set)?;
+
     let cluster_scoped = examination.cluster_scoped_kinds();
     let scopes = Scopes::new(&cluster_scoped, examination.listed_as_cluster_scoped());
-    let set = PolicySet::gather(world, delivery, files, examination, &scopes)?;
-    if set.bindings.is_empty() {
-        return Ok(set.warnings);
+    let mut namespaces = Vec::<Vec<_>>::new();
+    for (batch, objects) in delivery.batches.iter().zip(&examination.objects) {
+        let each = objects
+            .iter()
+            .map(|object| scopes.namespace_of(&object.identity, batch.destination));
+        namespaces.push(each.collect());
     }
-    let judged = delivery
+    let names = namespaces.iter().flatten().flatten().copied().collect();
+    set.read_objects(find, &names, &scopes, |identity, value| {
+        examination.as_stored(world, identity, value)
+    })?;
+
+    let batches = delivery
         .batches
         .par_iter()
-        .enumerate()
+        .zip(&examination.objects)
+        .zip(&namespaces);
+    let judged = batches
         .with_max_len(1)
-        .map(|(number, batch)| {
-            let objects = &examination.objects[number];
-            let namespaces: Vec<_> = objects
-                .iter()
-                .map(|object| scopes.namespace_of(&object.identity, batch.destination))
-                .collect();
+        .map(|((batch, objects), namespaces)| {
             let inputs = (
-                set.digest,
+                &set.digests,
                 examination.digest_of_schemas(objects.iter()),
-                &namespaces,
-                set.digests_of(&namespaces),
+                namespaces,
+                set.digests_of(namespaces),
             );
             batch.stored(world, ("policies", inputs), || {
                 let mut all = Vec::<Remarks>::new();
-                for (at, (object, namespace)) in objects.iter().zip(&namespaces).enumerate() {
-                    let request = admission::Request::new(
-                        examination,
-                        world,
+                for (at, (object, namespace)) in objects.iter().zip(namespaces).enumerate() {
+                    let identity = &object.identity;
+                    let request = Request::new(
                         &set,
-                        &object.identity,
+                        identity,
                         *namespace,
-                    )?;
-                    all.push(request.judge(|| {
-                        examination.as_stored(world, &object.identity, batch.object(world, at)?)
+                        examination.plural(world, identity)?,
+                    );
+                    all.push(request.create(|| {
+                        examination.as_stored(world, identity, batch.object(world, at)?)
                     })?);
                 }
                 Ok(all)
@@ -72,5 +106,45 @@ pub(super) fn check(
     {
         object.remarks.extend(remarks);
     }
-    Ok(set.warnings)
+    Ok(warnings)
+}
+
+/// Returns the `wanted` objects of the files, and then those of a Cluster's trees, with the target's own last.
+fn supplied(
+    files: &PolicyFiles,
+    trees: Option<&ClusterTrees<'_>>,
+    target: &str,
+    wanted: Wanted<'_>,
+) -> Result<Vec<Supplied>, Diagnostic> {
+    let mut found = files.find(wanted);
+    if let Some(trees) = trees {
+        found.extend(trees.find(files, target, wanted)?);
+    }
+    Ok(found)
+}
+
+/// Returns the `wanted` objects that are supplied to a delivery, and then its own.
+fn find_for(
+    world: &dyn World,
+    delivery: &Delivery<'_, '_>,
+    files: &PolicyFiles,
+    examination: &Examination<'_>,
+    wanted: Wanted<'_>,
+) -> Result<Vec<Supplied>, Diagnostic> {
+    let target = delivery.scope.target.as_deref().unwrap_or_default();
+    let mut found = supplied(files, delivery.neighbours, target, wanted)?;
+    for (batch, objects) in delivery.batches.iter().zip(&examination.objects) {
+        for (at, object) in objects
+            .iter()
+            .enumerate()
+            .filter(|(_, object)| wanted(&object.identity))
+        {
+            found.push(Supplied {
+                identity: object.identity.clone(),
+                destination: batch.destination.into(),
+                value: batch.object(world, at)?,
+            });
+        }
+    }
+    Ok(found)
 }

@@ -4,34 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nyl_cache::Digest;
-use nyl_diagnostic::{Diagnostic, Diagnostics, codes, suggestion};
+use nyl_diagnostic::Diagnostic;
 use nyl_kubernetes::cel::Data;
 use nyl_yaml::Value;
 
-use super::PolicyFiles;
-use crate::check::delivery::Delivery;
-use crate::check::schemas::Examination;
-use crate::db::world::World;
-use crate::project::document::text_at;
+use super::spec::{Binding, Constraints, POLICY, ParamKind, Policy, is_policy_or_binding};
+use crate::check::schemas::StoredObject;
 use crate::release::Identity;
 use crate::target::Scopes;
 
-const GROUP: &str = "admissionregistration.k8s.io";
-pub(super) const POLICY: &str = "ValidatingAdmissionPolicy";
-pub(super) const BINDING: &str = "ValidatingAdmissionPolicyBinding";
-
-/// Returns whether this is a policy or a binding. No policy applies to those.
-pub(super) fn is_exempt(object: &Identity) -> bool {
-    object.group() == GROUP && object.kind.contains("AdmissionPolicy")
+/// An object that the cluster is taken to have.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Supplied {
+    pub identity: Identity,
+    /// The namespace that it goes to if it names none.
+    pub destination: String,
+    pub value: Value,
 }
 
+/// Picks objects by their names.
+pub(super) type Wanted<'w> = &'w dyn Fn(&Identity) -> bool;
+
 /// A binding that denies or warns, with its policy.
-pub(super) struct Binding {
-    pub policy_name: String,
-    /// The `spec` of the policy, and that of the binding.
-    pub policy: Arc<Value>,
-    pub spec: Value,
-    pub denies: bool,
+pub(super) struct BoundPolicy {
+    pub policy: Arc<Policy>,
+    pub binding: Arc<Binding>,
 }
 
 /// A parameter or a Namespace.
@@ -47,143 +44,88 @@ type ObjectKey = [String; 4];
 /// What the policies of one delivery are, for as long as it is checked.
 #[derive(Default)]
 pub(super) struct PolicySet {
-    pub bindings: Vec<Binding>,
+    pub policies: BTreeMap<String, Arc<Policy>>,
+    pub bindings: Vec<Arc<Binding>>,
+    pub bound: Vec<BoundPolicy>,
     read: BTreeMap<ObjectKey, ReadObject>,
-    /// It covers all of this but the Namespaces, of which an object sees only its own.
-    pub digest: Option<Digest>,
-    pub warnings: Diagnostics,
-}
-
-/// Where the objects of a delivery and of the policy files are found.
-struct Holdings<'h> {
-    world: &'h dyn World,
-    delivery: &'h Delivery<'h>,
-    files: &'h PolicyFiles,
-    examination: &'h Examination<'h>,
-    scopes: &'h Scopes<'h>,
-}
-
-impl Holdings<'_> {
-    /// Returns the objects that are `wanted`. A rendered one replaces the one of a file, as it will on the cluster.
-    fn find(
-        &self,
-        wanted: impl Fn(&Identity) -> bool,
-    ) -> Result<BTreeMap<ObjectKey, (Identity, Value)>, Diagnostic> {
-        let mut found = BTreeMap::new();
-        let mut add = |identity: &Identity, destination: &str, value| {
-            let namespace = self
-                .scopes
-                .namespace_of(identity, destination)
-                .unwrap_or_default();
-            let key =
-                [identity.group(), &identity.kind, namespace, &identity.name].map(String::from);
-            found.insert(key, (identity.clone(), value));
-        };
-        for (identity, document) in self
-            .files
-            .objects
-            .iter()
-            .filter(|(identity, _)| wanted(identity))
-        {
-            add(identity, "", document.value.clone());
-        }
-        for (batch, objects) in self.delivery.batches.iter().zip(&self.examination.objects) {
-            for (at, object) in objects
-                .iter()
-                .enumerate()
-                .filter(|(_, object)| wanted(&object.identity))
-            {
-                add(
-                    &object.identity,
-                    batch.destination,
-                    batch.object(self.world, at)?,
-                );
-            }
-        }
-        Ok(found)
-    }
-
-    fn specs(&self, kind: &str) -> Result<BTreeMap<String, Value>, Diagnostic> {
-        let found = self.find(|object| object.group() == GROUP && object.kind == kind)?;
-        Ok(found
-            .into_values()
-            .map(|(identity, value)| (identity.name, value["spec"].clone()))
-            .collect())
-    }
+    /// They cover all of this but the Namespaces, of which an object sees only its own.
+    pub digests: Vec<Digest>,
 }
 
 impl PolicySet {
-    pub fn gather(
-        world: &dyn World,
-        delivery: &Delivery<'_>,
-        files: &PolicyFiles,
-        examination: &Examination<'_>,
-        scopes: &Scopes<'_>,
+    /// Takes the policies and bindings that `find` gives. Of two with one name the later counts, as on the cluster.
+    pub fn new(
+        find: impl Fn(Wanted<'_>) -> Result<Vec<Supplied>, Diagnostic>,
     ) -> Result<Self, Diagnostic> {
-        let holdings = Holdings {
-            world,
-            delivery,
-            files,
-            examination,
-            scopes,
-        };
-        let policies = holdings.specs(POLICY)?;
-        let bindings = holdings.specs(BINDING)?;
-        let mut set = Self {
-            warnings: without_effect(files, &policies, &bindings),
-            ..Self::default()
-        };
-        let shared: BTreeMap<_, _> = policies
-            .iter()
-            .map(|(name, spec)| (&**name, Arc::new(spec.clone())))
-            .collect();
-        for spec in bindings.values() {
-            let policy_name = text_at(spec, &["policyName"]);
-            let actions = spec["validationActions"].as_array();
-            let does = |action: &str| {
-                actions.is_some_and(|actions| actions.iter().any(|listed| listed == action))
-            };
-            if let Some(policy) = shared
-                .get(policy_name)
-                .filter(|_| does("Deny") || does("Warn"))
-            {
-                set.bindings.push(Binding {
-                    policy_name: policy_name.into(),
-                    policy: policy.clone(),
-                    spec: spec.clone(),
-                    denies: does("Deny"),
-                });
+        let mut latest = BTreeMap::new();
+        for Supplied {
+            identity, value, ..
+        } in find(&is_policy_or_binding)?
+        {
+            latest.insert((identity.kind, identity.name), value);
+        }
+        let mut set = Self::default();
+        for ((kind, name), object) in latest {
+            set.digests
+                .push(Digest::of_value(&(&name, &object["spec"])));
+            if kind == POLICY {
+                set.policies.insert(name, Policy::read(&object).into());
+            } else {
+                set.bindings.push(Binding::read(&object).into());
             }
         }
-        if set.bindings.is_empty() {
-            return Ok(set);
+        for binding in set
+            .bindings
+            .iter()
+            .filter(|binding| binding.action.is_some())
+        {
+            set.bound.extend(
+                set.policies
+                    .get(&binding.policy_name)
+                    .map(|policy| BoundPolicy {
+                        policy: policy.clone(),
+                        binding: binding.clone(),
+                    }),
+            );
         }
+        Ok(set)
+    }
+
+    /// Takes the parameters that `find` gives, and the Namespaces with these names.
+    pub fn read_objects(
+        &mut self,
+        find: impl Fn(Wanted<'_>) -> Result<Vec<Supplied>, Diagnostic>,
+        namespaces: &BTreeSet<&str>,
+        scopes: &Scopes<'_>,
+        as_stored: impl Fn(&Identity, Value) -> Result<StoredObject, Diagnostic>,
+    ) -> Result<(), Diagnostic> {
+        let is_parameter =
+            |object: &Identity| self.bound.iter().any(|bound| bound.may_read(object));
         let is_read = |object: &Identity| {
-            object.is_namespace() || set.bindings.iter().any(|binding| binding.may_read(object))
+            object.is_namespace() && namespaces.contains(&*object.name) || is_parameter(object)
         };
-        for (key, (identity, value)) in holdings.find(is_read)? {
-            let stored = examination.as_stored(world, &identity, value)?;
-            let namespace = Some(&*key[2]).filter(|name| !name.is_empty());
+        for Supplied {
+            identity,
+            destination,
+            value,
+        } in find(&is_read)?
+        {
+            let namespace = scopes
+                .namespace_of(&identity, &destination)
+                .unwrap_or_default();
+            let key =
+                [identity.group(), &identity.kind, namespace, &identity.name].map(String::from);
+            let stored = as_stored(&identity, value)?;
             let object = ReadObject {
                 labels: stored.value["metadata"]["labels"].clone(),
                 digest: Digest::of_value(&(&key, &stored)),
-                data: stored.admitted(&identity, namespace),
+                data: stored.admitted(&identity, Some(namespace).filter(|name| !name.is_empty())),
             };
-            set.read.insert(key, object);
+            self.digests
+                .extend(is_parameter(&identity).then_some(object.digest));
+            self.read.insert(key, object);
         }
-        let is_parameter = |[_, kind, ..]: &ObjectKey| {
-            set.bindings
-                .iter()
-                .any(|it| it.policy["paramKind"]["kind"] == **kind)
-        };
-        let parameters = Vec::from_iter(
-            set.read
-                .iter()
-                .filter(|(key, _)| is_parameter(key))
-                .map(|(_, it)| it.digest),
-        );
-        set.digest = Some(Digest::of_value(&(policies, bindings, parameters)));
-        Ok(set)
+        Ok(())
     }
 
     pub fn namespace(&self, name: &str) -> Option<&ReadObject> {
@@ -199,18 +141,21 @@ impl PolicySet {
             .collect()
     }
 
+    pub fn param_kinds(&self) -> impl Iterator<Item = &ParamKind> {
+        self.policies
+            .values()
+            .filter_map(|policy| policy.param_kind.as_ref())
+    }
+
     /// Returns each object of a policy's `paramKind` that is in `namespace` or in none, with its name.
     pub fn parameters<'s>(
         &'s self,
-        kind: &Value,
+        kind: &ParamKind,
         namespace: &str,
     ) -> Vec<(&'s str, &'s ReadObject)> {
-        let group = text_at(kind, &["apiVersion"])
-            .rsplit_once('/')
-            .map_or("", |(group, _)| group);
         let mut found = Vec::new();
         for namespace in BTreeSet::from(["", namespace]) {
-            let start = [group, text_at(kind, &["kind"]), namespace, ""].map(String::from);
+            let start = [&*kind.group, &kind.kind, namespace, ""].map(String::from);
             let alike = self
                 .read
                 .range(start.clone()..)
@@ -221,51 +166,20 @@ impl PolicySet {
     }
 }
 
-impl Binding {
-    fn may_read(&self, object: &Identity) -> bool {
-        let kind = &self.policy["paramKind"];
-        let reference = &self.spec["paramRef"];
-        kind["kind"] == *object.kind
-            && kind["apiVersion"] == *object.api_version
-            && (reference["name"] == *object.name || reference["selector"].is_object())
+impl BoundPolicy {
+    pub fn constraints(&self) -> [&Constraints; 2] {
+        [&self.policy.constraints, &self.binding.constraints]
     }
-}
 
-/// Warns of each policy and binding of the files that lacks its other half. Those of a tree may have it on the cluster.
-fn without_effect(
-    files: &PolicyFiles,
-    policies: &BTreeMap<String, Value>,
-    bindings: &BTreeMap<String, Value>,
-) -> Diagnostics {
-    let bound: BTreeSet<_> = bindings
-        .values()
-        .map(|spec| text_at(spec, &["policyName"]))
-        .collect();
-    let mut warnings = Vec::new();
-    for (identity, document) in files
-        .objects
-        .iter()
-        .filter(|(identity, _)| identity.group() == GROUP)
-    {
-        let named = text_at(&document.value, &["spec", "policyName"]);
-        if identity.kind == POLICY && !bound.contains(&*identity.name) {
-            let message = format!(
-                "the policy `{}` has no binding, so it checks nothing",
-                identity.name
-            );
-            warnings.push(
-                Diagnostic::warning(codes::POLICY_UNBOUND, message)
-                    .at(document.span("metadata.name")),
-            );
-        } else if identity.kind == BINDING && !policies.contains_key(named) {
-            let message = format!("there is no policy `{named}`, so this binding checks nothing");
-            let warning = Diagnostic::warning(codes::POLICY_UNBOUND, message)
-                .at(document.span("spec.policyName"));
-            warnings.push(match policies.is_empty() {
-                true => warning,
-                false => warning.fix(suggestion(named, policies.keys().map(String::as_str))),
-            });
-        }
+    fn may_read(&self, object: &Identity) -> bool {
+        let (Some(kind), Some(reference)) = (&self.policy.param_kind, &self.binding.param_ref)
+        else {
+            return false;
+        };
+        kind.is_of(object)
+            && reference
+                .name
+                .as_ref()
+                .is_none_or(|name| *name == object.name)
     }
-    warnings
 }

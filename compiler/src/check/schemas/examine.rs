@@ -21,7 +21,7 @@ use super::fit::{ServerReader, findings};
 use super::report::Verdict;
 use super::schema::{Schema, SchemaDialect, Shape};
 use super::stored::StoredObject;
-use super::{rules, served, syntax};
+use super::{policy_syntax, rules, served, syntax};
 use crate::db::world::World;
 use crate::db::{Db, Pack, world};
 use crate::release::{Identity, Packed, kind_matches};
@@ -337,6 +337,27 @@ impl<'e> Examination<'e> {
             .and_then(|schema| schema.plural.as_deref()))
     }
 
+    /// Returns the API group and the name of each built-in kind.
+    pub fn built_in_kinds(&self) -> Result<Vec<(&str, &str)>, Diagnostic> {
+        let mut kinds = Vec::new();
+        // A policy may also be meant for a newer Kubernetes than the one that was captured.
+        for name in self
+            .schemas
+            .built_in()?
+            .0
+            .kinds
+            .keys()
+            .chain(SNAPSHOT.kinds.keys())
+        {
+            match Vec::from_iter(name.split('/'))[..] {
+                [group, _, kind] => kinds.push((group, kind)),
+                [_, kind] => kinds.push(("", kind)),
+                _ => {}
+            }
+        }
+        Ok(kinds)
+    }
+
     pub fn as_stored(
         &self,
         world: &dyn World,
@@ -432,7 +453,11 @@ fn wanted(schemas: &Schemas<'_>, mut findings: Vec<Finding>) -> Vec<Finding> {
 /// Returns what does not fit the embedded schemas, in an object that belongs to no Cluster.
 pub(in crate::check) fn misfits(identity: &Identity, object: &Value) -> Vec<Finding> {
     match SNAPSHOT.built_in(&identity.api_version, &identity.kind) {
-        Some(schema) => findings(&SNAPSHOT, schema, ServerReader::Go, object),
+        Some(schema) => [
+            findings(&SNAPSHOT, schema, ServerReader::Go, object),
+            policy_syntax::of(&identity.kind, object),
+        ]
+        .concat(),
         None => Vec::from_iter(served::unheard_of(&SNAPSHOT, 0, identity)),
     }
 }
@@ -457,6 +482,7 @@ fn built_in(schemas: &Schemas<'_>, object: &Value) -> Result<Examined, Diagnosti
         (None, Some(schema)) => {
             let mut found = wanted(schemas, findings(api, schema, ServerReader::Go, object));
             found.extend(syntax::of_built_in(&identity, minor, object));
+            found.extend(policy_syntax::of(kind, object));
             (Coverage::Checked, found)
         }
         (None, None) => (Coverage::NoSchema, syntax::of_any(object)),

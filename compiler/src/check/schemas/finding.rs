@@ -1,6 +1,9 @@
 //! What a check says about an object.
 
-use nyl_diagnostic::Code;
+use std::fmt;
+
+use nyl_diagnostic::{Code, Diagnostic};
+use nyl_kubernetes::cel::Undecided;
 use nyl_yaml::{Step, Value};
 use serde::{Deserialize, Serialize};
 
@@ -14,14 +17,53 @@ pub struct Finding {
     pub(in crate::check) fix: Option<String>,
     /// The name of the admission policy that says so.
     pub(in crate::check) policy: Option<String>,
+    /// How many bytes at the end of the message a `messageExpression` computed.
+    pub(in crate::check) computed: usize,
+}
+
+/// A text that a `messageExpression` computed. It may hold any value of its object, before or after a change.
+pub struct Quote<'q> {
+    pub target: Option<&'q str>,
+    pub sides: [Option<&'q Value>; 2],
+    pub text: &'q str,
+}
+
+/// Returns the text of a quote without its secrets. No computed text leaves the check stage in another way.
+pub type QuoteMask<'m> = &'m dyn Fn(Quote<'_>) -> Result<String, Diagnostic>;
+
+/// What gives a verdict on an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::check) enum Judge {
+    /// A policy, by its name.
+    Policy(String),
+    /// A rule of a CRD, by its text.
+    Rule(String),
+    /// The server's check of a change to this field.
+    Change(String),
+}
+
+/// A verdict that could not be given.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::check) struct Unchecked {
+    pub judge: Judge,
+    pub why: Undecided,
+}
+
+impl fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.judge {
+            Judge::Policy(name) => write!(f, "the policy `{name}`: {}", self.why),
+            Judge::Rule(source) => write!(f, "the rule `{source}`: {}", self.why),
+            Judge::Change(field) => write!(f, "the change of {field}: {}", self.why),
+        }
+    }
 }
 
 /// What the expressions of CRDs and policies say about one object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(in crate::check) struct Remarks {
     pub findings: Vec<Finding>,
-    /// Each expression that could not be evaluated, with the reason.
-    pub undecided: Vec<String>,
+    pub undecided: Vec<Unchecked>,
 }
 
 impl Remarks {
@@ -60,7 +102,27 @@ impl Finding {
             path,
             fix: None,
             policy: None,
+            computed: 0,
         }
+    }
+
+    /// Takes the secrets out of the computed part of the message.
+    pub(in crate::check) fn mask(
+        &mut self,
+        mask: QuoteMask<'_>,
+        target: Option<&str>,
+        sides: [Option<&Value>; 2],
+    ) -> Result<(), Diagnostic> {
+        if self.computed > 0 {
+            let computed = std::mem::take(&mut self.computed);
+            let text = &self.message.split_off(self.message.len() - computed);
+            self.message += &mask(Quote {
+                target,
+                sides,
+                text,
+            })?;
+        }
+        Ok(())
     }
 
     pub(in crate::check) fn steps(&self) -> Vec<Step> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use nyl_diagnostic::codes;
+use nyl_kubernetes::cel::Undecided;
 use nyl_yaml::Value;
 
 use super::defaults::UNKNOWN;
-use super::finding::{Finding, Part};
+use super::finding::{Finding, Judge, Part, Remarks, Unchecked, field_name};
 use super::stored::quantity;
 
 /// The fields that never change, by kind.
@@ -22,14 +23,8 @@ const FIXED: &[(&str, &str)] = &[
         "Job",
         "spec.selector spec.template spec.completionMode spec.podFailurePolicy spec.backoffLimitPerIndex spec.managedBy spec.successPolicy",
     ),
-    (
-        "PersistentVolume",
-        "spec.volumeMode spec.csi.driver spec.csi.volumeHandle spec.csi.volumeAttributes spec.csi.fsType spec.csi.readOnly spec.hostPath spec.local spec.nfs spec.iscsi spec.fc",
-    ),
-    (
-        "PersistentVolumeClaim",
-        "spec.accessModes spec.selector spec.volumeMode spec.resources.limits",
-    ),
+    ("PersistentVolume", "spec"),
+    ("PersistentVolumeClaim", "spec"),
     ("Pod", "spec"),
     ("PriorityClass", "value preemptionPolicy"),
     ("ReplicaSet", "spec.selector"),
@@ -37,10 +32,7 @@ const FIXED: &[(&str, &str)] = &[
     ("RoleBinding", "roleRef"),
     ("RuntimeClass", "handler"),
     ("Secret", "type"),
-    (
-        "StatefulSet",
-        "spec.selector spec.serviceName spec.podManagementPolicy spec.volumeClaimTemplates",
-    ),
+    ("StatefulSet", "spec"),
     (
         "StorageClass",
         "provisioner parameters reclaimPolicy volumeBindingMode",
@@ -48,28 +40,73 @@ const FIXED: &[(&str, &str)] = &[
     ("VolumeAttributesClass", "driverName parameters"),
 ];
 
-/// What may change below a field that is otherwise fixed. `*` is any item.
-const POD_EXCEPTIONS: &str = "spec.containers.*.image spec.initContainers.*.image spec.activeDeadlineSeconds \
-    spec.tolerations spec.schedulingGates";
-const SUSPENDED_JOB_EXCEPTIONS: &str = "spec.template.metadata spec.template.spec.nodeSelector \
+/// What may change below a field that is otherwise fixed, as far as no rule of its own says more. `*` is any item.
+const FREE: &[(&str, &str)] = &[
+    (
+        "PersistentVolume",
+        "spec.accessModes spec.capacity spec.claimRef spec.mountOptions \
+        spec.persistentVolumeReclaimPolicy spec.storageClassName spec.volumeAttributesClassName",
+    ),
+    (
+        "PersistentVolumeClaim",
+        "spec.dataSource spec.dataSourceRef spec.resources.requests spec.volumeAttributesClassName",
+    ),
+    (
+        "Pod",
+        "spec.containers.*.image spec.initContainers.*.image spec.activeDeadlineSeconds \
+        spec.tolerations spec.schedulingGates",
+    ),
+    (
+        "StatefulSet",
+        "spec.minReadySeconds spec.ordinals spec.persistentVolumeClaimRetentionPolicy spec.replicas \
+        spec.revisionHistoryLimit spec.template spec.updateStrategy",
+    ),
+];
+const FREE_WHILE_SUSPENDED: &str = "spec.template.metadata spec.template.spec.nodeSelector \
     spec.template.spec.affinity.nodeAffinity spec.template.spec.tolerations spec.template.spec.schedulingGates";
+/// What may be set once.
+const FREE_WHILE_UNSET: &[(&str, &str)] = &[
+    (
+        "PersistentVolume",
+        "spec.csi.controllerExpandSecretRef spec.nodeAffinity",
+    ),
+    ("PersistentVolumeClaim", "spec.volumeName"),
+];
 
-struct Change<'c> {
-    before: &'c Value,
-    after: &'c Value,
+/// How Argo CD brings an object up to date. That decides what becomes of the defaults that the server filled in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SyncMethod {
+    ServerSideApply,
+    ClientSideApply,
+    Replace,
+}
+
+/// One field before and after, as the server holds it.
+#[derive(Clone, Copy)]
+pub(super) struct Change<'c> {
+    pub before: &'c Value,
+    pub after: &'c Value,
+    /// The same field as the two trees have it, without defaults.
+    pub written: [&'c Value; 2],
 }
 
 impl<'c> Change<'c> {
-    fn get(&self, key: &str) -> Self {
+    fn below(&self, part: Part<'_>) -> Self {
+        let get = |value: &'c Value| match part {
+            Part::Key(key) => &value[key],
+            Part::Index(at) => &value[at],
+        };
         Self {
-            before: &self.before[key],
-            after: &self.after[key],
+            before: get(self.before),
+            after: get(self.after),
+            written: self.written.map(get),
         }
     }
 
     fn at(&self, path: &str) -> Self {
-        path.split('.')
-            .fold(Self { ..*self }, |change, key| change.get(key))
+        parts(path)
+            .into_iter()
+            .fold(*self, |change, part| change.below(part))
     }
 
     fn both(&self, test: impl Fn(&Value) -> bool) -> bool {
@@ -77,135 +114,255 @@ impl<'c> Change<'c> {
     }
 }
 
-/// Returns a finding for each fixed field that differs between two stored objects of a kind.
-pub(super) fn findings(kind: &str, before: &Value, after: &Value) -> Vec<Finding> {
-    let change = Change { before, after };
-    let exceptions = match kind {
-        "Pod" => POD_EXCEPTIONS,
-        "Job" if before["spec"]["suspend"] == true => SUSPENDED_JOB_EXCEPTIONS,
-        _ => "",
+/// The search for what the server has against one update.
+struct UpdateCheck<'c> {
+    kind: &'c str,
+    object: Change<'c>,
+    free: Vec<&'static str>,
+    remarks: Remarks,
+}
+
+/// Returns a finding for each fixed field that differs between two objects of a kind.
+pub(super) fn remarks(kind: &str, object: Change<'_>, method: SyncMethod) -> Remarks {
+    let unset = listed(FREE_WHILE_UNSET, kind).filter(|field| object.at(field).before.is_null());
+    let mut check = UpdateCheck {
+        kind,
+        object,
+        free: listed(FREE, kind).chain(unset).collect(),
+        remarks: Remarks::default(),
     };
-    let always = FIXED.iter().filter(|(fixed, _)| *fixed == kind);
-    let fields = always.flat_map(|(_, fields)| fields.split(' '));
-    let mut found = Vec::new();
-    for field in fields.chain(fixed_for_now(kind, &change)) {
-        let mut path: Vec<_> = field.split('.').map(Part::Key).collect();
-        // The keys of data are left out, since those of a Secret are masked.
+    if kind == "Job" && object.before["spec"]["suspend"] == true {
+        check.free.extend(FREE_WHILE_SUSPENDED.split(' '));
+    }
+    for field in listed(FIXED, kind) {
+        check.fixed(field);
+    }
+    match kind {
+        "ConfigMap" | "Secret" if object.before["immutable"] == true => {
+            for field in ["immutable", "data", "binaryData"] {
+                check.fixed(field);
+            }
+        }
+        "Deployment" if method == SyncMethod::ServerSideApply => {
+            check.strategy("spec.strategy", "Recreate")
+        }
+        "Job"
+            if !object
+                .at("spec.completionMode")
+                .both(|mode| mode == "Indexed") =>
+        {
+            check.fixed("spec.completions")
+        }
+        "PersistentVolumeClaim" => check.claim(),
+        "Pod" => check.pod(),
+        "Service" => check.service(),
+        "StatefulSet" => {
+            let field = "spec.updateStrategy";
+            let is_nulled = object.at(field).written[1].get("rollingUpdate").is_some();
+            if method == SyncMethod::ServerSideApply
+                || method == SyncMethod::ClientSideApply && !is_nulled
+            {
+                check.strategy(field, "OnDelete");
+            }
+        }
+        _ => {}
+    }
+    check.remarks
+}
+
+fn listed(
+    table: &'static [(&str, &str)],
+    kind: &str,
+) -> impl Iterator<Item = &'static str> + use<> {
+    let row = table.iter().find(|(listed, _)| *listed == kind);
+    row.into_iter().flat_map(|(_, fields)| fields.split(' '))
+}
+
+fn parts(dotted: &str) -> Vec<Part<'_>> {
+    dotted.split('.').map(Part::Key).collect()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+impl<'c> UpdateCheck<'c> {
+    fn refuse(&mut self, path: &[Part<'_>], what: &str) {
+        self.remarks
+            .findings
+            .push(Finding::at(path, codes::CHANGE_IMMUTABLE, what));
+    }
+
+    fn fixed(&mut self, field: &'static str) {
+        let mut path = parts(field);
         let whole = path.len();
-        if differs(&change.at(field), &mut path, exceptions) {
-            let shown = if kind == "Secret" {
-                &path[..whole]
-            } else {
-                &path
-            };
-            found.push(Finding::at(shown, codes::CHANGE_IMMUTABLE, "is immutable"));
+        if self.differs(self.object.at(field), &mut path) {
+            // The keys of data are left out, since those of a Secret are masked.
+            if self.kind == "Secret" {
+                path.truncate(whole);
+            }
+            self.refuse(&path, "is immutable");
         }
     }
-    let size = "spec.resources.requests.storage";
-    let sizes = change.at(size);
-    if kind == "PersistentVolumeClaim"
-        && let (Some(before), Some(after)) = (quantity(sizes.before), quantity(sizes.after))
-        && after.nanos < before.nanos
-    {
-        let path: Vec<_> = size.split('.').map(Part::Key).collect();
-        found.push(Finding::at(&path, codes::CHANGE_IMMUTABLE, "cannot shrink"));
+
+    /// Applying takes away only what was applied before, so a `rollingUpdate` that the server filled in stays.
+    fn strategy(&mut self, field: &str, other_type: &str) {
+        let strategy = self.object.at(field);
+        let rolling = strategy.at("rollingUpdate");
+        if strategy.after["type"] == other_type
+            && rolling.written[0].is_null()
+            && !rolling.before.is_null()
+        {
+            let what = format!(
+                "keeps the default `rollingUpdate`, which `{other_type}` forbids; the sync option `Replace=true` removes it"
+            );
+            self.refuse(&parts(field), &what);
+        }
     }
-    found
+
+    fn claim(&mut self) {
+        let size = "spec.resources.requests.storage";
+        let sizes = self.object.at(size);
+        if let (Some(before), Some(after)) = (quantity(sizes.before), quantity(sizes.after))
+            && after.nanos < before.nanos
+        {
+            self.refuse(&parts(size), "cannot shrink");
+        }
+        let spec = self.object.at("spec");
+        // The server copies each of the two fields to the other, so a source is removed only if both were written.
+        let is_refused = match (data_source(spec.before), data_source(spec.after)) {
+            (_, None) => {
+                spec.before["dataSource"].is_object() && spec.before["dataSourceRef"].is_object()
+            }
+            (before, after) => before != after,
+        };
+        if is_refused {
+            self.refuse(&parts("spec.dataSource"), "is immutable");
+        }
+    }
+
+    fn pod(&mut self) {
+        let tolerations = self.object.at("spec.tolerations");
+        let is_alike = |old: &Value, new: &Value| {
+            ["key", "operator", "value", "effect"]
+                .iter()
+                .all(|key| old[key] == new[key])
+        };
+        if !items(tolerations.before)
+            .all(|old| items(tolerations.after).any(|new| is_alike(old, new)))
+        {
+            self.refuse(&parts("spec.tolerations"), "can only be added to");
+        }
+        let gates = self.object.at("spec.schedulingGates");
+        if !items(gates.after).all(|new| items(gates.before).any(|old| old == new)) {
+            self.refuse(&parts("spec.schedulingGates"), "can only be taken from");
+        }
+        let deadline = self.object.at("spec.activeDeadlineSeconds");
+        if deadline
+            .before
+            .as_i64()
+            .is_some_and(|before| deadline.after.as_i64().is_none_or(|after| after > before))
+        {
+            self.refuse(&parts("spec.activeDeadlineSeconds"), "can only be lowered");
+        }
+    }
+
+    fn service(&mut self) {
+        let spec = self.object.at("spec");
+        let address = spec.at("clusterIP");
+        if spec.both(|spec| spec["type"] != "ExternalName") {
+            if address.before == "None"
+                && address.after == UNKNOWN
+                && spec.after["type"] != "ClusterIP"
+            {
+                self.refuse(
+                    &parts("spec.clusterIP"),
+                    "stays `None`, which only the type `ClusterIP` allows",
+                );
+            }
+            self.fixed("spec.clusterIP");
+        }
+        if spec.both(|spec| spec["type"] == "LoadBalancer") {
+            self.fixed("spec.loadBalancerClass");
+            if spec.both(|spec| spec["externalTrafficPolicy"] == "Local") {
+                self.fixed("spec.healthCheckNodePort");
+            }
+        }
+    }
+
+    /// Returns whether a field differs, and then leaves the way to the first difference in `path`.
+    fn differs(&mut self, change: Change<'c>, path: &mut Vec<Part<'c>>) -> bool {
+        // A default stays as the server first filled it in. A Secret's `data` may be written as `stringData`.
+        let is_left_alone = change.written.iter().all(|side| side.is_null())
+            && !change.before.is_null()
+            && self.kind != "Secret";
+        if change.before == change.after
+            || is_left_alone
+            || self.free.iter().any(|free| leads_to(path, free))
+        {
+            return false;
+        }
+        let below: Vec<_> = match (change.before, change.after) {
+            (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
+                (0..before.len()).map(Part::Index).collect()
+            }
+            _ if change.both(|side| side.is_object() || side.is_null())
+                && !change.both(is_empty) =>
+            {
+                let sides = [change.before, change.after]
+                    .into_iter()
+                    .filter_map(Value::as_object);
+                let keys: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
+                keys.into_iter().map(|key| Part::Key(key)).collect()
+            }
+            _ => return self.scalar_differs(change, path),
+        };
+        for part in below {
+            path.push(part);
+            if self.differs(change.below(part), path) {
+                return true;
+            }
+            path.pop();
+        }
+        false
+    }
+
+    fn scalar_differs(&mut self, change: Change<'_>, path: &[Part<'_>]) -> bool {
+        // The server never chooses to make a Service headless, and it never gives a claim a class again.
+        if change.before == UNKNOWN && change.after != "None" {
+            self.remarks.undecided.push(Unchecked {
+                judge: Judge::Change(field_name(
+                    &Finding::at(path, codes::CHANGE_UNCHECKED, "").path,
+                )),
+                why: Undecided::ServerOnly(
+                    "it is refused if the server has chosen another value".into(),
+                ),
+            });
+            return false;
+        }
+        if change.after == UNKNOWN {
+            return leads_to(path, "spec.storageClassName");
+        }
+        let is_amount = matches!(
+            path,
+            [.., Part::Key("limits" | "requests"), _] | [.., Part::Key("sizeLimit")]
+        );
+        let amounts = [change.before, change.after]
+            .map(|value| quantity(value).filter(|_| is_amount && !value.is_null()));
+        amounts[0].is_none() || amounts[0] != amounts[1]
+    }
 }
 
-/// Returns the fields that are fixed because of what other fields hold.
-fn fixed_for_now(kind: &str, change: &Change<'_>) -> Vec<&'static str> {
-    let spec = change.get("spec");
-    let was_set = |field: &str| !change.at(field).before.is_null();
-    let only = |field, is_fixed: bool| Some(field).filter(|_| is_fixed);
-    let fields = match kind {
-        "ConfigMap" | "Secret" if change.before["immutable"] == true => {
-            return vec!["immutable", "data", "binaryData"];
-        }
-        "Job" => [
-            only(
-                "spec.completions",
-                !spec.both(|spec| spec["completionMode"] == "Indexed"),
-            ),
-            None,
-        ],
-        "PersistentVolume" => [
-            only("spec.nodeAffinity", was_set("spec.nodeAffinity")),
-            None,
-        ],
-        "PersistentVolumeClaim" => [
-            only("spec.volumeName", was_set("spec.volumeName")),
-            Some("spec.storageClassName"),
-        ],
-        "Service" => [
-            Some("spec.clusterIP").filter(|_| spec.both(|spec| spec["type"] != "ExternalName")),
-            only(
-                "spec.loadBalancerClass",
-                spec.both(|spec| spec["type"] == "LoadBalancer"),
-            ),
-        ],
-        _ => [None, None],
-    };
-    fields.into_iter().flatten().collect()
-}
-
-/// Returns whether a field differs, and then leaves the way to the first difference in `path`.
-fn differs<'c>(change: &Change<'c>, path: &mut Vec<Part<'c>>, exceptions: &str) -> bool {
-    if change.before == change.after
-        || exceptions
-            .split(' ')
-            .any(|exception| leads_to(path, exception))
-    {
-        return false;
-    }
-    let below: Vec<_> = match (change.before, change.after) {
-        (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
-            let pairs = before.iter().zip(after).enumerate();
-            pairs
-                .map(|(at, (before, after))| (Part::Index(at), Change { before, after }))
-                .collect()
-        }
-        _ if change.both(|side| side.is_object() || side.is_null()) && !change.both(is_empty) => {
-            let sides = [change.before, change.after]
-                .into_iter()
-                .filter_map(Value::as_object);
-            let keys: BTreeSet<_> = sides.flat_map(|side| side.keys()).collect();
-            keys.into_iter()
-                .map(|key| (Part::Key(key), change.get(key)))
-                .collect()
-        }
-        _ => return scalar_differs(change, path),
-    };
-    for (part, change) in below {
-        path.push(part);
-        if differs(&change, path, exceptions) {
-            return true;
-        }
-        path.pop();
-    }
-    false
+/// Returns the kind and the name of what a claim is filled from. The server drops a `dataSource` of another kind.
+fn data_source(spec: &Value) -> Option<[&Value; 2]> {
+    let plain = &spec["dataSource"];
+    let is_kept = plain["kind"] == "PersistentVolumeClaim" || plain["kind"] == "VolumeSnapshot";
+    let source = spec.get("dataSourceRef").or(is_kept.then_some(plain))?;
+    Some([&source["kind"], &source["name"]])
 }
 
 fn is_empty(value: &Value) -> bool {
     value.as_object().is_none_or(|entries| entries.is_empty())
-}
-
-fn scalar_differs(change: &Change<'_>, path: &[Part<'_>]) -> bool {
-    // What the server chose may be just what is written now. It never chooses to make a Service headless, and it never
-    // gives a claim a class again.
-    if change.before == UNKNOWN {
-        return change.after == "None";
-    }
-    if change.after == UNKNOWN {
-        return leads_to(path, "spec.storageClassName");
-    }
-    let is_amount = matches!(
-        path,
-        [.., Part::Key("limits" | "requests"), _] | [.., Part::Key("sizeLimit")]
-    );
-    let amounts = [change.before, change.after]
-        .map(|value| quantity(value).filter(|_| is_amount && !value.is_null()));
-    amounts[0].is_none() || amounts[0] != amounts[1]
 }
 
 fn leads_to(path: &[Part<'_>], dotted: &str) -> bool {

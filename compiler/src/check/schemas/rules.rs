@@ -6,7 +6,7 @@ use nyl_diagnostic::codes;
 use nyl_kubernetes::cel::{Budget, Data, Expression, Failure, ListKind, MappingKind, Variables};
 use nyl_yaml::Value;
 
-use super::finding::{Finding, Part, Remarks, one_line};
+use super::finding::{Finding, Judge, Part, Remarks, Unchecked, one_line};
 use super::schema::{Rule, Schema, Shape};
 use super::stored::apply_defaults;
 
@@ -58,6 +58,16 @@ pub(super) fn on_update(schema: &Schema, before: &Value, after: &Value) -> Remar
     .1
 }
 
+/// Returns whether any rule of a schema is about changes.
+pub(super) fn compare_with_earlier(schema: &Schema) -> bool {
+    let mut below = schema.fields.values().chain(schema.each.as_deref());
+    schema
+        .rules
+        .iter()
+        .any(|rule| rule.rule.contains("oldSelf"))
+        || below.any(compare_with_earlier)
+}
+
 fn as_rules_see_it(schema: &Schema, object: &Value) -> Value {
     let mut object = object.clone();
     apply_defaults(schema, &mut object);
@@ -102,7 +112,7 @@ impl<'w> RuleWalk<'w> {
             (Value::Object(_), _) => self.mapping(value, schema, earlier.as_ref()),
             (Value::Array(items), Some(schema)) => self.list(items, schema, earlier.as_ref()),
             _ if value == super::defaults::UNKNOWN => {
-                Data::unknown("only the server knows the name")
+                Data::server_only("only the server knows the name")
             }
             (
                 Value::String(text),
@@ -215,7 +225,7 @@ impl<'w> RuleWalk<'w> {
         let expression = Expression::shared(&rule.rule);
         let mut variables = Variables::default();
         variables.set("self", data.clone());
-        match (expression.reads_old_self(), earlier) {
+        match (expression.reads("oldSelf"), earlier) {
             (true, _) if rule.optional_old_self => {
                 variables.set("oldSelf", Data::optional(earlier.cloned()))
             }
@@ -224,11 +234,11 @@ impl<'w> RuleWalk<'w> {
             _ => return,
         }
         let source = one_line(&rule.rule);
+        let mut computed = None;
         let what = match expression.holds(&variables, &mut self.budget) {
             Ok(true) => return,
             Ok(false) => {
-                let computed = rule.message_expression.as_ref();
-                let computed = computed.and_then(|source| {
+                computed = rule.message_expression.as_ref().and_then(|source| {
                     Expression::shared(source).message(&variables, &mut self.budget)
                 });
                 match computed.as_ref().or(rule.message.as_ref()) {
@@ -238,17 +248,16 @@ impl<'w> RuleWalk<'w> {
             }
             Err(Failure::Error(why)) => format!("makes the rule `{source}` of its CRD fail: {why}"),
             Err(Failure::Undecided(why)) => {
-                return self
-                    .remarks
-                    .undecided
-                    .push(format!("the rule `{source}`: {why}"));
+                let judge = Judge::Rule(source);
+                return self.remarks.undecided.push(Unchecked { judge, why });
             }
         };
         let mut path = self.path.clone();
         path.extend(field_path(rule.field_path.as_deref().unwrap_or_default()));
-        self.remarks
-            .findings
-            .push(Finding::at(&path, codes::SCHEMA_RULE, &what));
+        self.remarks.findings.push(Finding {
+            computed: computed.map_or(0, |text| one_line(&text).len()),
+            ..Finding::at(&path, codes::SCHEMA_RULE, &what)
+        });
     }
 }
 

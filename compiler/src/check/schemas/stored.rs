@@ -121,7 +121,7 @@ impl StoredObject {
 }
 
 fn unknown(field: &str) -> Data {
-    Data::unknown(format!("only the server knows `{field}`"))
+    Data::server_only(format!("only the server knows `{field}`"))
 }
 
 fn as_data(name: &str, value: &Value, kind: &MappingKind) -> Data {

@@ -1,6 +1,8 @@
 //! What the API server checks beyond a schema: the syntax of names, labels and keys, and that a workload's selector
 //! finds its Pods. A value of the wrong type is passed over, since the schema check reports it.
 
+use std::collections::HashSet;
+
 use nyl_diagnostic::{Code, codes};
 use nyl_kubernetes::{LabelSelector, NameSyntax};
 use nyl_yaml::Value;
@@ -9,6 +11,9 @@ use super::finding::{Finding, Part};
 use crate::release::Identity;
 
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+const MOST_DATA_BYTES: usize = 1 << 20;
+/// From this minor version on, the `serviceName` of a StatefulSet is checked.
+const CHECKED_SERVICE_NAME: u32 = 34;
 /// From this minor version on, the name of a Service may start with a digit.
 const RELAXED_SERVICE_NAMES: u32 = 36;
 
@@ -22,20 +27,20 @@ const SUBDOMAIN_KINDS: &str = "ConfigMap CronJob CustomResourceDefinition Daemon
 
 /// A field of the object, with the way to it.
 #[derive(Clone)]
-struct Field<'f> {
-    value: &'f Value,
+pub(super) struct Field<'f> {
+    pub value: &'f Value,
     path: Vec<Part<'f>>,
 }
 
 impl<'f> Field<'f> {
-    fn get(&self, key: &'f str) -> Self {
+    pub fn get(&self, key: &'f str) -> Self {
         Self {
             value: &self.value[key],
             path: [&self.path[..], &[Part::Key(key)]].concat(),
         }
     }
 
-    fn items(self) -> impl Iterator<Item = Self> {
+    pub fn items(self) -> impl Iterator<Item = Self> {
         let items = self.value.as_array().into_iter().flatten().enumerate();
         items.map(move |(at, value)| Self {
             value,
@@ -50,7 +55,7 @@ impl<'f> Field<'f> {
 }
 
 #[derive(Default)]
-struct SyntaxCheck(Vec<Finding>);
+pub(super) struct SyntaxCheck(pub Vec<Finding>);
 
 /// Returns the findings for an object of a custom kind.
 pub(super) fn of_custom(object: &Value) -> Vec<Finding> {
@@ -81,30 +86,44 @@ pub(super) fn of_built_in(identity: &Identity, minor: u32, object: &Value) -> Ve
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => {
             check.selector(&spec);
             check.template(&spec.get("template"));
+            if identity.kind != "StatefulSet" {
+                check.mounts(&spec.get("template").get("spec"));
+            } else if minor >= CHECKED_SERVICE_NAME {
+                check.text(&spec.get("serviceName"), NameSyntax::Label);
+            }
         }
         "Job" => {
             if spec.value["manualSelector"] == true {
                 check.selector(&spec);
             }
             check.template(&spec.get("template"));
+            check.mounts(&spec.get("template").get("spec"));
         }
-        "CronJob" => check.template(&spec.get("jobTemplate").get("spec").get("template")),
+        "CronJob" => {
+            let template = spec.get("jobTemplate").get("spec").get("template");
+            check.template(&template);
+            check.mounts(&template.get("spec"));
+        }
         "ReplicationController" => check.template(&spec.get("template")),
         "PodTemplate" => check.template(&root.get("template")),
         "Pod" => check.pod(&spec),
         "Service" => {
             check.labels(spec.get("selector"));
+            check.distinct_names(spec.get("ports").items());
             for port in spec.get("ports").items() {
+                if !spec.value["ports"][1].is_null() && is_blank(&port.value["name"]) {
+                    check.report(
+                        &port.get("name"),
+                        codes::SCHEMA_REQUIRED,
+                        "is required where there are several ports",
+                    );
+                }
                 check.text(&port.get("name"), NameSyntax::Label);
                 check.text(&port.get("targetPort"), NameSyntax::PortName);
             }
         }
         "ConfigMap" | "Secret" => {
-            for field in ["data", "binaryData", "stringData"] {
-                for (key, entry) in root.get(field).entries() {
-                    check.key(key, &entry, NameSyntax::DataKey);
-                }
-            }
+            check.data(&root, identity.kind == "Secret");
         }
         "PodDisruptionBudget" => check.labels(spec.get("selector").get("matchLabels")),
         "NetworkPolicy" => check.labels(spec.get("podSelector").get("matchLabels")),
@@ -113,15 +132,25 @@ pub(super) fn of_built_in(identity: &Identity, minor: u32, object: &Value) -> Ve
     check.0
 }
 
-fn root(value: &Value) -> Field<'_> {
+pub(super) fn root(value: &Value) -> Field<'_> {
     Field {
         value,
         path: Vec::new(),
     }
 }
 
+pub(super) fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == ""
+}
+
+fn containers<'f>(pod: &Field<'f>) -> impl Iterator<Item = Field<'f>> + use<'f> {
+    pod.get("containers")
+        .items()
+        .chain(pod.get("initContainers").items())
+}
+
 impl SyntaxCheck {
-    fn report(&mut self, field: &Field<'_>, code: Code, what: &str) {
+    pub fn report(&mut self, field: &Field<'_>, code: Code, what: &str) {
         self.0.push(Finding::at(&field.path, code, what));
     }
 
@@ -171,6 +200,62 @@ impl SyntaxCheck {
         }
     }
 
+    /// Reports each item that has the name of an earlier one.
+    fn distinct_names<'f>(&mut self, items: impl Iterator<Item = Field<'f>>) {
+        let mut names = HashSet::new();
+        for item in items {
+            let name = &item.value["name"];
+            if !is_blank(name) && !names.insert(name) {
+                self.report(
+                    &item.get("name"),
+                    codes::SCHEMA_VALUE,
+                    "is the name of another item too",
+                );
+            }
+        }
+    }
+
+    fn data(&mut self, root: &Field<'_>, is_secret: bool) {
+        let mut bytes = 0;
+        for field in ["data", "binaryData", "stringData"] {
+            let is_encoded = field == if is_secret { "data" } else { "binaryData" };
+            for (key, entry) in root.get(field).entries() {
+                self.key(key, &entry, NameSyntax::DataKey);
+                if field == "binaryData" && root.value["data"][key].is_string() {
+                    self.report(&entry, codes::SCHEMA_VALUE, "is in `data` too");
+                }
+                let text = entry.value.as_str().unwrap_or_default();
+                if !is_encoded {
+                    bytes += text.len();
+                } else if root.value["stringData"][key].is_null() {
+                    bytes += text.bytes().filter(|byte| !b"=\r\n".contains(byte)).count() * 3 / 4;
+                }
+            }
+        }
+        if bytes > MOST_DATA_BYTES {
+            let what = format!("must have at most {MOST_DATA_BYTES} bytes of data, not {bytes}");
+            self.report(root, codes::SCHEMA_VALUE, &what);
+        }
+    }
+
+    /// This is not for a Pod, which may mount a volume that admission adds, or for a StatefulSet with its claims.
+    fn mounts(&mut self, pod: &Field<'_>) {
+        let volumes = HashSet::<_>::from_iter(
+            pod.get("volumes")
+                .items()
+                .map(|volume| &volume.value["name"]),
+        );
+        for mount in containers(pod).flat_map(|container| container.get("volumeMounts").items()) {
+            if mount.value["name"].is_string() && !volumes.contains(&mount.value["name"]) {
+                self.report(
+                    &mount.get("name"),
+                    codes::SCHEMA_VALUE,
+                    "is the name of no volume",
+                );
+            }
+        }
+    }
+
     fn labels(&mut self, labels: Field<'_>) {
         for (key, label) in labels.entries() {
             self.key(key, &label, NameSyntax::Qualified);
@@ -203,11 +288,30 @@ impl SyntaxCheck {
     }
 
     fn pod(&mut self, spec: &Field<'_>) {
-        let containers = spec.get("containers");
-        if containers.value.as_array().is_some_and(Vec::is_empty) {
-            self.report(&containers, codes::SCHEMA_REQUIRED, "must have a container");
+        let main = spec.get("containers");
+        if main.value.as_array().is_some_and(Vec::is_empty) {
+            self.report(&main, codes::SCHEMA_REQUIRED, "must have a container");
         }
-        for container in containers.items().chain(spec.get("initContainers").items()) {
+        // The schema check finds a name that one of the two lists has twice.
+        let names = HashSet::<_>::from_iter(main.items().map(|container| &container.value["name"]));
+        for name in spec
+            .get("initContainers")
+            .items()
+            .map(|container| container.get("name"))
+        {
+            if !is_blank(name.value) && names.contains(name.value) {
+                self.report(&name, codes::SCHEMA_VALUE, "is the name of a container too");
+            }
+        }
+        for container in containers(spec) {
+            if container.value["name"] == "" {
+                self.report(
+                    &container.get("name"),
+                    codes::SCHEMA_REQUIRED,
+                    "is required",
+                );
+            }
+            self.distinct_names(container.get("ports").items());
             self.text(&container.get("name"), NameSyntax::Label);
             for port in container.get("ports").items() {
                 self.text(&port.get("name"), NameSyntax::PortName);
@@ -220,8 +324,21 @@ impl SyntaxCheck {
         self.labels(spec.get("nodeSelector"));
     }
 
+    pub fn label_selector(&mut self, field: &Field<'_>) -> Option<LabelSelector> {
+        let selector = LabelSelector::read(field.value);
+        if selector.is_none() {
+            let what =
+                "must use `In` or `NotIn` with values, or `Exists` or `DoesNotExist` without";
+            self.report(&field.get("matchExpressions"), codes::SCHEMA_SELECTOR, what);
+        }
+        selector
+    }
+
     fn selector(&mut self, spec: &Field<'_>) {
         let field = spec.get("selector");
+        for expression in field.get("matchExpressions").items() {
+            self.text(&expression.get("key"), NameSyntax::Qualified);
+        }
         let labels = &spec.value["template"]["metadata"]["labels"];
         let is_text = |labels: &Value| {
             labels
@@ -233,10 +350,8 @@ impl SyntaxCheck {
         if !field.value.is_object() || !is_text(labels) || !is_text(&field.value["matchLabels"]) {
             return;
         }
-        let Some(selector) = LabelSelector::read(field.value) else {
-            let what =
-                "must use `In` or `NotIn` with values, or `Exists` or `DoesNotExist` without";
-            return self.report(&field.get("matchExpressions"), codes::SCHEMA_SELECTOR, what);
+        let Some(selector) = self.label_selector(&field) else {
+            return;
         };
         if selector.requirements.is_empty() && spec.value["manualSelector"].is_null() {
             self.report(&field, codes::SCHEMA_SELECTOR, "must not be empty");

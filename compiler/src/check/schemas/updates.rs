@@ -1,129 +1,149 @@
-//! Which changes between two trees the API server would refuse to make to the objects that it has.
+//! What the schemas of a Cluster say to the change of one object.
 
 use std::collections::HashMap;
 
-use nyl_diagnostic::{Diagnostic, Outcome};
+use nyl_diagnostic::Diagnostic;
+use nyl_kubernetes::cel::Undecided;
+use nyl_yaml::Value;
 use rayon::prelude::*;
 
 use super::api::{Versions, defined_by, versions_of};
-use super::contract::{self, Schemas, version};
+use super::contract::{Schemas, version};
 use super::examine::group_kind;
-use super::finding::Finding;
+use super::finding::{Judge, Remarks, Unchecked};
+use super::immutable::{self, Change, SyncMethod};
+use super::rules;
+use super::schema::Schema;
 use super::stored::StoredObject;
-use super::{immutable, rules};
-use crate::check::hazards::is_recreated;
-use crate::compare::{Comparison, HeldObject, ObjectPair, is_in_catalog};
-use crate::db::Db;
-use crate::project::control;
+use crate::check::hazards::has_sync_option;
+use crate::compare::HeldObject;
+use crate::release::Identity;
 
-/// A change that cannot be applied to the object that exists.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct RefusedUpdate {
-    /// Why the server would refuse it, field by field.
-    pub reasons: Vec<String>,
-    /// The rules about changes that could not be evaluated.
-    pub undecided: Vec<String>,
+/// A Cluster's schemas with the CRDs of a tree, while its changes are judged.
+pub(in crate::check) struct UpdateSchemas<'s> {
+    schemas: Schemas<'s>,
+    crds: HashMap<String, RenderedCrd>,
 }
 
-/// The refused changes of a comparison, by the file and the subject of the object that is to be applied.
-#[derive(Debug, Default)]
-pub struct RefusedUpdates(HashMap<(String, String), RefusedUpdate>);
+struct RenderedCrd {
+    versions: Versions,
+    /// Whether its versions differ by more than their names.
+    has_webhook: bool,
+}
 
-impl RefusedUpdates {
-    pub fn of(&self, object: &HeldObject) -> Option<&RefusedUpdate> {
-        self.0.get(&(object.path.clone(), object.subject()))
+impl<'s> UpdateSchemas<'s> {
+    pub fn new(schemas: Schemas<'s>, crds: &[(Identity, Value)]) -> Self {
+        let crds = crds.par_iter().map(|(_, crd)| {
+            let read = RenderedCrd {
+                versions: versions_of(crd),
+                has_webhook: crd["spec"]["conversion"]["strategy"] == "Webhook",
+            };
+            (defined_by(crd), read)
+        });
+        Self {
+            schemas,
+            crds: crds.collect(),
+        }
     }
-}
 
-/// Judges each changed object of a target. It works on all cores, so no query may call it.
-pub(crate) fn refused_updates(
-    db: &dyn Db,
-    target: &str,
-    comparison: &Comparison<'_>,
-) -> Outcome<RefusedUpdates> {
-    let target = control::checked_target(db, target)?;
-    let mut refused = RefusedUpdates::default();
-    for (cluster, of_catalog) in [(&target.cluster.name, false), (&target.argo.cluster, true)] {
-        let mut changed = Vec::new();
-        for pair in &comparison.pairs {
-            if let ObjectPair::Both { before, after } = pair
-                && is_in_catalog(&after.path) == of_catalog
-                && !after.identity.generated
-                && !is_recreated(&after.value)
-            {
-                changed.push([before, after]);
+    fn custom(&self, identity: &Identity) -> Result<Option<&Schema>, Diagnostic> {
+        let kind = group_kind(identity);
+        let captured = self
+            .schemas
+            .captured()?
+            .and_then(|api| api.custom.get(&kind));
+        let versions = self.crds.get(&kind).map(|crd| &crd.versions).or(captured);
+        Ok(versions.and_then(|versions| versions.get(version(identity))))
+    }
+
+    pub fn plural(&self, identity: &Identity) -> Result<Option<&str>, Diagnostic> {
+        Ok(self
+            .custom(identity)?
+            .and_then(|schema| schema.plural.as_deref()))
+    }
+
+    pub fn as_stored(
+        &self,
+        identity: &Identity,
+        object: Value,
+    ) -> Result<StoredObject, Diagnostic> {
+        let (api, _) = self.schemas.built_in()?;
+        Ok(StoredObject::new(
+            api,
+            self.custom(identity)?,
+            identity,
+            object,
+        ))
+    }
+
+    /// Returns `before` in the API version of `after`, unless only the cluster knows that conversion.
+    pub fn converted(&self, before: &HeldObject, after: &Identity) -> Option<Value> {
+        let is_renamed = || {
+            self.crds
+                .get(&group_kind(after))
+                .is_some_and(|crd| !crd.has_webhook)
+        };
+        (before.identity.api_version == after.api_version || is_renamed()).then(|| {
+            let mut value = before.value.clone();
+            value["apiVersion"] = after.api_version.as_str().into();
+            value
+        })
+    }
+
+    pub fn judge(&self, before: &HeldObject, after: &HeldObject) -> Result<Remarks, Diagnostic> {
+        let (api, _) = self.schemas.built_in()?;
+        let identity = &after.identity;
+        if api.type_of(&identity.api_version, &identity.kind).is_some() {
+            // An older version of a kind is read as the newer, since the fixed fields have kept their places.
+            let [old, new] =
+                [before, after].map(|it| StoredObject::new(api, None, identity, it.value.clone()));
+            let change = Change {
+                before: &old.value,
+                after: &new.value,
+                written: [&before.value, &after.value],
+            };
+            return Ok(immutable::remarks(
+                &identity.kind,
+                change,
+                sync_method(after),
+            ));
+        }
+        let mut remarks = Remarks::default();
+        if let Some(schema) = self
+            .custom(identity)?
+            .filter(|schema| rules::compare_with_earlier(schema))
+        {
+            match self.converted(before, identity) {
+                Some(before) => remarks = rules::on_update(schema, &before, &after.value),
+                None => remarks.undecided.push(Unchecked {
+                    judge: Judge::Change("`apiVersion`".into()),
+                    why: Undecided::ServerOnly(
+                        "only the server can convert the object for the rules of its CRD".into(),
+                    ),
+                }),
             }
         }
-        if changed.is_empty() {
-            continue;
-        }
-        let contract =
-            contract::of_cluster(db, contract::ClusterKey::new(db, Some(cluster.clone())));
-        let schemas = Schemas::open(db, contract.as_ref().map_err(Clone::clone)?)?;
-        let groups = changed
-            .iter()
-            .map(|[_, after]| after.identity.group())
-            .collect();
-        let crds = comparison.after.crds_of(&groups)?;
-        let crds: HashMap<_, _> = crds
-            .par_iter()
-            .map(|(_, crd)| (defined_by(crd), versions_of(crd)))
-            .collect();
-        let judged = changed.par_iter().map(|&[before, after]| {
-            let key = (after.path.clone(), after.subject());
-            Ok((key, judge(&schemas, &crds, before, after)?))
-        });
-        refused
-            .0
-            .extend(judged.collect::<Result<Vec<_>, Diagnostic>>()?);
+        Ok(remarks)
     }
-    refused
-        .0
-        .retain(|_, update| *update != RefusedUpdate::default());
-    Ok(refused)
 }
 
-fn judge(
-    schemas: &Schemas<'_>,
-    crds: &HashMap<String, Versions>,
-    before: &HeldObject,
-    after: &HeldObject,
-) -> Result<RefusedUpdate, Diagnostic> {
-    let (api, _) = schemas.built_in()?;
-    let identity = &after.identity;
-    let messages = |findings: Vec<Finding>| {
-        findings
-            .into_iter()
-            .map(|finding| finding.message)
-            .collect()
+/// An object's own sync options come before those of its Application.
+fn sync_method(object: &HeldObject) -> SyncMethod {
+    let is_on = |name: &str| {
+        let option = format!("{name}=true");
+        let of_application = object
+            .application
+            .iter()
+            .filter_map(|it| it.value["spec"]["syncPolicy"]["syncOptions"].as_array());
+        has_sync_option(&object.value, &option)
+            || of_application.flatten().any(|listed| *listed == option)
+                && !has_sync_option(&object.value, &format!("{name}=false"))
     };
-    if api.type_of(&identity.api_version, &identity.kind).is_some() {
-        // An older version of a kind is read as the newer, since the fixed fields have kept their places.
-        let [before, after] =
-            [before, after].map(|it| StoredObject::new(api, None, identity, it.value.clone()));
-        return Ok(RefusedUpdate {
-            reasons: messages(immutable::findings(
-                &identity.kind,
-                &before.value,
-                &after.value,
-            )),
-            undecided: Vec::new(),
-        });
+    if is_on("Replace") {
+        SyncMethod::Replace
+    } else if is_on("ServerSideApply") {
+        SyncMethod::ServerSideApply
+    } else {
+        SyncMethod::ClientSideApply
     }
-    let kind = group_kind(identity);
-    let captured = schemas.captured()?.and_then(|api| api.custom.get(&kind));
-    let schema = crds
-        .get(&kind)
-        .or(captured)
-        .and_then(|versions| versions.get(version(identity)));
-    // Between two versions of a custom kind stands a conversion that only the cluster knows.
-    let Some(schema) = schema.filter(|_| before.identity.api_version == identity.api_version)
-    else {
-        return Ok(RefusedUpdate::default());
-    };
-    let remarks = rules::on_update(schema, &before.value, &after.value);
-    Ok(RefusedUpdate {
-        reasons: messages(remarks.findings),
-        undecided: remarks.undecided,
-    })
 }

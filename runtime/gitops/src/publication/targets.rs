@@ -16,6 +16,7 @@ use super::judgement::Judge;
 use crate::Renderer;
 use crate::baseline::Baseline;
 use crate::branch::{Branch, Description, Draft, Permission, Publication};
+use crate::quotes;
 
 /// How many differing files a refusal lists.
 const LISTED: usize = 20;
@@ -194,7 +195,7 @@ impl Renderer {
                 .fix("commit the changes, and publish again"),
             );
         }
-        if let Some(report) = self.compiler.check_trees(&trees, request.checks)? {
+        if let Some(report) = quotes::check_trees(&self.compiler, &trees, request.checks)? {
             let verdict = report.refuse();
             publications.reports.insert(branch.to_string(), report);
             verdict?;

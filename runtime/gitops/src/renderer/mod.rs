@@ -20,6 +20,7 @@ use crate::branch::{Branches, Freshness};
 use crate::cache::{RenderCache, cache_root, is_cache_damage, local_folder};
 use crate::output::{self, Permission, Survey};
 use crate::project::Project;
+use crate::quotes;
 use crate::setup::{Observer, Purpose, Setup, Targets};
 use crate::sources::Sources;
 use crate::statistics::Statistics;
@@ -211,16 +212,14 @@ impl Renderer {
         trees: &[RenderedTree],
         request: CheckRequest,
     ) -> Outcome<Option<Report>> {
-        match self.compiler.check_trees(trees, request) {
+        match quotes::check_trees(&self.compiler, trees, request) {
             Err(problems) if is_cache_damage(&problems) => {
                 let names: Vec<_> = trees
                     .iter()
                     .map(|rendered| rendered.tree.target.clone())
                     .collect();
                 self.attempt(|again| {
-                    again
-                        .compiler
-                        .check_trees(&again.compiler.trees(&names)?.0, request)
+                    quotes::check_trees(&again.compiler, &again.compiler.trees(&names)?.0, request)
                 })
             }
             checked => checked,

@@ -10,8 +10,8 @@ mod upgrades;
 
 use std::collections::BTreeSet;
 
-use nyl_compiler::check::Acceptances;
 use nyl_compiler::check::hazards::Hazard;
+use nyl_compiler::check::{Acceptances, RenderedPolicies};
 use nyl_compiler::compare::{Comparison, TreeView, is_in_catalog};
 use nyl_compiler::target::{IndexOwner, SourceState};
 use nyl_compiler::{Compiled, RenderedTree, side_by_side};
@@ -24,6 +24,7 @@ use serde::Serialize;
 
 use crate::baseline::Baseline as KeptValues;
 use crate::mask::Masker;
+use crate::quotes;
 use crate::renderer::Renderer;
 
 pub use baseline::{Against, Baseline, BaselineKind};
@@ -155,10 +156,11 @@ impl Renderer {
         self.require_rotated(&trees)?;
         let source = source?;
         let of_source = of_source.transpose()?;
+        let policies = RenderedPolicies::of(&trees);
         let numbered = Vec::from_iter(trees.iter().enumerate());
         let outcomes = side_by_side(self, &numbered, |renderer, &(at, rendered)| {
             let of_source = of_source.as_ref().map(|all| &all[at]);
-            renderer.review_tree(rendered, of_source, &source, request)
+            renderer.review_tree(rendered, of_source, &source, &policies, request)
         });
 
         let mut reviews = Vec::new();
@@ -188,6 +190,7 @@ impl Renderer {
         rendered: &RenderedTree,
         of_source: Option<&baseline::BaselineTree>,
         source: &SourceState,
+        policies: &RenderedPolicies<'_>,
         request: &ReviewRequest,
     ) -> Outcome<ReviewedTree> {
         let target = &rendered.tree.target;
@@ -226,7 +229,12 @@ impl Renderer {
         )?;
 
         let masker = self.masker_for(&comparison, rendered, before)?;
-        let refused = self.compiler.refused_updates(&comparison, target)?;
+        let mut refused =
+            self.compiler
+                .refused_updates(&comparison, target, policies, &|quote| {
+                    Ok(quotes::masked(&masker, &quote))
+                })?;
+        warnings.append(&mut refused.warnings);
         let (applications, mut patches) =
             changes::describe_all(&comparison, &hazards, &refused, request, &masker, folder);
         for object in applications.iter().flat_map(|changes| &changes.objects) {

@@ -20,6 +20,7 @@ use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
 use crate::baseline::Baseline;
 use crate::cache::gc;
 use crate::output::{self, Permission};
+use crate::quotes;
 use crate::{Project, Renderer, Setup, Targets};
 
 /// Events can be lost without notice, on a network or a container's mount for one. So after this long without any,
@@ -234,10 +235,12 @@ impl Session {
 
     /// After the write, which so never waits for it.
     fn validate(&mut self, renderer: &Renderer) -> Option<Validated> {
-        let report = renderer
-            .compiler
-            .check_trees(&self.good.as_ref()?.0, self.watch.validation)
-            .transpose();
+        let report = quotes::check_trees(
+            &renderer.compiler,
+            &self.good.as_ref()?.0,
+            self.watch.validation,
+        )
+        .transpose();
         let faults = report
             .as_ref()
             .map(|report| report.as_ref().map_or_else(Clone::clone, Report::findings));

@@ -24,6 +24,7 @@ const EXPRESSIONS: &str = r#"
 + oldObject == null && request.operation == 'CREATE' && request.namespace == 'default' && request.name == object.metadata.name
 + request.resource.resource == 'deployments' && request.kind.group == 'apps' && request.kind.kind == 'Deployment'
 + object.spec.replicas < 1.5 && object.spec.replicas == 1.0 && type(object.spec.replicas) == int && type($C) == list
++ object != null && object.spec != null && $C != null && object.spec != $C
 + object.spec.nothing == 1 || true
 - object.spec.nothing == 1
 - object.spec.nothing == 1 || false

@@ -245,6 +245,13 @@ fn assert_agreement(cases: &[(Expected, String, Value)], installed: &[Value]) {
     assert!(disagreements.is_empty(), "{disagreements}");
 }
 
+/// Replaces each of a table's words by its meaning.
+fn expanded(text: &str, words: &[(&str, &str)]) -> String {
+    words.iter().fold(text.to_owned(), |text, (word, meaning)| {
+        text.replace(word, meaning)
+    })
+}
+
 /// Reads a table whose lines start with `+` for admitted, `-` for refused or `?` for open, and have ` | ` between cells.
 fn table<const N: usize>(text: &str) -> Vec<(Expected, String, [&str; N])> {
     let mut rows = Vec::new();

@@ -1,8 +1,11 @@
 //! Which objects a policy applies to, with its variables and parameters.
 
+use nyl_yaml::Value;
 use serde_json::json;
 
-use super::{assert_agreement, bound_policy, crd, install, named, patched, sample, table, yaml};
+use super::{
+    assert_agreement, bound_policy, crd, expanded, install, named, patched, sample, table, yaml,
+};
 
 /// The words that the table uses for its longer parts.
 const WORDS: [(&str, &str); 7] = [
@@ -57,7 +60,8 @@ const CASES: &str = r#"
 + $NEVER, matchConstraints: {resourceRules: [{$ANY, resources: ['*'], scope: Namespaced}]} |  | Namespace
 + $NEVER, matchConstraints: {resourceRules: [{$ANY, resources: ['*'], resourceNames: [a]}]} |  | Secret
 - $NEVER, matchConstraints: {resourceRules: [{$ANY, resources: ['*'], resourceNames: [a]}]} |  | Secret | metadata: {name: a}
-+ $NEVER, matchConstraints: {excludeResourceRules: [{$ANY, resources: [secrets]}]} |  | Secret
++ $NEVER, matchConstraints: {excludeResourceRules: [{apiGroups: [''], apiVersions: [v1], operations: ['*'], resources: [secrets]}]} |  | Secret
+? $NEVER, matchConstraints: {excludeResourceRules: [{$ANY, resources: [secrets]}]} |  | Secret
 + $NEVER | matchResources: {resourceRules: [{$ANY, resources: [pods]}]} | Secret
 + $NEVER, matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: ['*'], operations: ['*'], resources: ['*']}]} |  | Secret
 + $NEVER, matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: ['*']}]} |  | Secret
@@ -97,15 +101,62 @@ const CASES: &str = r#"
 ? $LIMITED | paramRef: {name: two, $FOUND} | Deployment
 "#;
 
+/// A policy's `spec` or a binding's, as a merge patch on a sound one.
+const OWN_CASES: &str = r#"
++ policy
+- policy | validations: null
++ policy | validations: null, auditAnnotations: [{key: a, valueExpression: "'a'"}]
+- policy | auditAnnotations: [{key: a, valueExpression: "'a"}]
+- policy | matchConstraints: null
+- policy | matchConstraints: {resourceRules: [{$ANY}]}
+- policy | matchConstraints: {resourceRules: [{apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
+- policy | matchConstraints: {resourceRules: [{apiGroups: [''], operations: [CREATE], resources: [pods]}]}
+- policy | matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [pods]}]}
+- policy | matchConstraints: {resourceRules: [{apiGroups: ['*', apps], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
+- policy | matchConstraints: {excludeResourceRules: [{$ANY, resources: [pods], scope: cluster}]}
+- policy | matchConstraints: {objectSelector: {matchExpressions: [{key: a, operator: In}]}}
+- policy | validations: [{expression: 'size(object.spec > 1'}]
+- policy | validations: [{expression: ''}]
+- policy | validations: [{expression: 'object.spec.list.all(x, c.a)'}]
+- policy | validations: [{expression: 'false', messageExpression: 'objekt.kind'}]
++ policy | validations: [{expression: 'type(object.a) == string', messageExpression: ''}]
+- policy | variables: [{name: a, expression: '1 +'}]
+- policy | matchConditions: [{name: a, expression: 'params == null'}]
++ policy | paramKind: {apiVersion: v1, kind: ConfigMap}, matchConditions: [{name: a, expression: 'params == null'}]
+- policy | paramKind: {kind: ConfigMap}
++ binding
+- binding | policyName: null
+- binding | validationActions: []
+- binding | validationActions: [Deny, Warn]
+- binding | paramRef: {name: a}
+- binding | paramRef: {$FOUND}
+- binding | paramRef: {name: a, selector: {}, $FOUND}
+- binding | matchResources: {resourceRules: [{resources: [pods]}]}
+"#;
+
+fn entries(text: &str) -> Value {
+    yaml(&format!("{{{}}}", expanded(text, &WORDS)))
+}
+
+#[test]
+#[ignore = "needs kube-apiserver"]
+fn a_policy_itself_is_refused_as_on_the_server() {
+    let mut cases = Vec::new();
+    for (at, (expected, line, [which, spec])) in table(OWN_CASES).into_iter().enumerate() {
+        let [policy, binding] = bound_policy(&format!("own-{at}"), &entries("$NEVER"), &json!({}));
+        let object = if which == "policy" { policy } else { binding };
+        cases.push((
+            expected,
+            line,
+            patched(object, &json!({"spec": entries(spec)})),
+        ));
+    }
+    assert_agreement(&cases, &[]);
+}
+
 #[test]
 #[ignore = "needs kube-apiserver"]
 fn a_policy_denies_what_it_denies_on_the_server() {
-    let expanded = |text: &str| {
-        WORDS.iter().fold(text.to_owned(), |text, (word, meaning)| {
-            text.replace(word, meaning)
-        })
-    };
-    let entries = |text: &str| yaml(&format!("{{{}}}", expanded(text)));
     let limit = |name, most: &str| {
         patched(
             named(name, sample("ConfigMap", "metadata: {namespace: gold}")),
@@ -134,7 +185,11 @@ fn a_policy_denies_what_it_denies_on_the_server() {
     {
         let name = format!("policy-{at}");
         installed.extend(bound_policy(&name, &entries(policy), &entries(binding)));
-        cases.push((expected, line, named(&name, sample(kind, &expanded(more)))));
+        cases.push((
+            expected,
+            line,
+            named(&name, sample(kind, &expanded(more, &WORDS))),
+        ));
     }
     install("policy", &installed);
     assert_agreement(&cases, &installed);

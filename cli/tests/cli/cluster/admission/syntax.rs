@@ -2,7 +2,7 @@
 
 use super::{Expected, assert_agreement, named, sample, table};
 
-/// `$N` is a name of 52 characters, and `$L` one of 63.
+/// `$N` is a name of 52 characters, `$L` one of 63, and `$M` half of a mebibyte.
 const CASES: &str = r#"
 + ConfigMap | metadata: {labels: {a.test/B_c: D.e-f, empty: '', none: null, $L: $L}, annotations: {A.Test/b: any thing}}
 - ConfigMap | metadata: {labels: {a: 'web"'}}
@@ -49,6 +49,21 @@ const CASES: &str = r#"
 + Deployment | spec: {selector: {matchExpressions: [{key: app, operator: In, values: [a, b]}, {key: x, operator: NotIn, values: [a]}]}}
 - Deployment | spec: {selector: {matchExpressions: [{key: app, operator: DoesNotExist}]}}
 - Deployment | spec: {selector: {matchExpressions: [{key: app, operator: In}]}}
+- Deployment | spec: {selector: {matchExpressions: [{key: a b, operator: DoesNotExist}]}}
+- Deployment | spec: {template: {spec: {containers: [{name: '', image: a}]}}}
+- Deployment | spec: {template: {spec: {initContainers: [{name: web, image: a}]}}}
+- Pod | spec: {containers: [{name: a, image: a, ports: [{name: a, containerPort: 1}, {name: a, containerPort: 2}]}]}
++ Pod | spec: {containers: [{name: a, image: a, ports: [{name: a, containerPort: 1}]}, {name: b, image: a, ports: [{name: a, containerPort: 2}]}]}
+- DaemonSet | spec: {template: {spec: {initContainers: [{name: a, image: a, volumeMounts: [{name: a, mountPath: /a}]}]}}}
+- CronJob | spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: a, image: a, volumeMounts: [{name: a, mountPath: /a}]}]}}}}}
++ Job | spec: {template: {spec: {volumes: [{name: a}], containers: [{name: a, image: a, volumeMounts: [{name: a, mountPath: /a}]}]}}}
+- StatefulSet | spec: {serviceName: A_b}
+- Service | spec: {ports: [{name: a, port: 1}, {port: 2}]}
+- Service | spec: {ports: [{name: a, port: 1}, {name: a, port: 2}]}
+- ConfigMap | data: {a: b}, binaryData: {a: Yg==}
++ ConfigMap | data: {a: $M, b: $M}
+- ConfigMap | data: {a: $M, b: $Mx}
++ Secret | data: {a: $M, b: $M}, stringData: {a: $M}
 - Job | spec: {manualSelector: true, selector: {matchLabels: {a: b}}}
 "#;
 
@@ -63,7 +78,8 @@ fn a_name_or_a_selector_is_refused_as_on_the_server() {
     for (at, (expected, line, [kind, more])) in table(CASES).into_iter().enumerate() {
         let more = more
             .replace("$N", &"n".repeat(52))
-            .replace("$L", &"l".repeat(63));
+            .replace("$L", &"l".repeat(63))
+            .replace("$M", &"m".repeat(1 << 19));
         cases.push((
             expected,
             line,

@@ -1,8 +1,12 @@
 //! Changes that cannot be applied.
 
 use nyl_yaml::Value;
+use serde_json::json;
 
-use super::{Expected, crd, install, named, patched, sample, server, stream, table, yaml};
+use super::{
+    Expected, bound_policy, crd, expanded, install, named, patched, sample, server, stream, table,
+    yaml,
+};
 use crate::sandbox::{Run, Sandbox, release};
 
 const SCHEMA: &str = "properties:
@@ -19,12 +23,19 @@ const SCHEMA: &str = "properties:
     items: {type: object, required: [k], properties: {k: {type: integer}, v: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}}}
 x-kubernetes-validations: [{rule: '!has(oldSelf.once) || has(self.once)'}]";
 
-const CLAIM: &str = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-
-/// The kind, the object's fields, and a merge patch.
+/// The kind, the object's fields, a merge patch, and the `spec` of a policy for it.
 const CASES: &str = r#"
 - Deployment |  | spec: {selector: {matchLabels: {app: b}}, template: {metadata: {labels: {app: b}}}}
 + Deployment |  | spec: {replicas: 3, selector: {matchExpressions: []}, template: {metadata: {labels: {more: b}}}}
+- Deployment |  | spec: {strategy: {type: Recreate}}
+- Deployment | spec: {strategy: {type: RollingUpdate}} | spec: {strategy: {type: Recreate}}
++ Deployment | spec: {strategy: {rollingUpdate: {maxSurge: 1}}} | spec: {strategy: {type: Recreate, rollingUpdate: null}}
++ Deployment | spec: {strategy: {type: Recreate}} | spec: {replicas: 2}
++ Deployment | spec: {strategy: {type: Recreate}} | spec: {strategy: null}
+- StatefulSet |  | spec: {updateStrategy: {type: OnDelete}}
++ StatefulSet | spec: {updateStrategy: {type: RollingUpdate}} | spec: {updateStrategy: {type: OnDelete}}
++ StatefulSet |  | spec: {minReadySeconds: 1, ordinals: {start: 1}, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}
++ DaemonSet |  | spec: {updateStrategy: {type: OnDelete}}
 - DaemonSet |  | spec: {selector: {matchLabels: {b: b}}, template: {metadata: {labels: {b: b}}}}
 - ReplicaSet |  | spec: {selector: {matchLabels: {b: b}}, template: {metadata: {labels: {b: b}}}}
 - StatefulSet |  | spec: {serviceName: b}
@@ -37,6 +48,8 @@ const CASES: &str = r#"
 - Job |  | spec: {template: {spec: {containers: [{name: web, image: 'web:2'}]}}}
 - Job |  | spec: {template: {metadata: {labels: {a: b}}}}
 - Job |  | spec: {completions: 2}
++ Job |  | spec: {parallelism: 2}
+- Job | spec: {parallelism: 2} | spec: {parallelism: null}
 + Job |  | spec: {backoffLimit: 1, completions: 1, parallelism: 2, template: {spec: {containers: [{name: web, image: 'web:1', imagePullPolicy: IfNotPresent, env: []}]}}}
 + Job | spec: {completionMode: Indexed, completions: 1, parallelism: 1} | spec: {completions: 2, parallelism: 2}
 + Job | spec: {suspend: true} | spec: {template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {a: b}}}}
@@ -45,7 +58,20 @@ const CASES: &str = r#"
 + CronJob |  | spec: {jobTemplate: {spec: {template: {spec: {hostname: a}}}}}
 + Pod |  | spec: {activeDeadlineSeconds: 9, containers: [{name: web, image: 'web:2'}]}
 - Pod |  | spec: {containers: [{name: web, image: 'web:1', args: [a]}]}
++ Pod |  | spec: {containers: [{name: web, image: 'web:latest'}]}
+- Pod | spec: {tolerations: [{key: a, operator: Exists}]} | spec: {tolerations: [{key: b, operator: Exists}]}
++ Pod | spec: {tolerations: [{key: a, operator: Exists}]} | spec: {tolerations: [{key: b, operator: Exists}, {key: a, operator: Exists}]}
+- Pod |  | spec: {schedulingGates: [{name: a}]}
++ Pod | spec: {schedulingGates: [{name: a}]} | spec: {schedulingGates: null}
+- Pod | spec: {activeDeadlineSeconds: 9} | spec: {activeDeadlineSeconds: 10}
 - Service |  | spec: {clusterIP: None}
+? Service |  | spec: {clusterIP: 10.96.0.23}
+- Service | spec: {clusterIP: None} | spec: {clusterIP: null, type: LoadBalancer}
+- Service | spec: {clusterIP: None} | spec: {clusterIP: null, type: NodePort}
++ Service | spec: {clusterIP: None} | spec: {clusterIP: null}
+- Service | spec: {type: LoadBalancer, externalTrafficPolicy: Local, healthCheckNodePort: 30001} | spec: {healthCheckNodePort: 30002}
++ Service | spec: {type: LoadBalancer, externalTrafficPolicy: Local, healthCheckNodePort: 30003} | spec: {healthCheckNodePort: null}
++ Service | spec: {type: LoadBalancer} | spec: {externalTrafficPolicy: Local, healthCheckNodePort: 30004}
 - Service | spec: {clusterIP: 10.96.0.20} | spec: {clusterIP: 10.96.0.21}
 + Service | spec: {clusterIP: 10.96.0.22} | spec: {clusterIP: null}
 + Service |  | spec: {type: NodePort, selector: {a: b}}
@@ -56,7 +82,18 @@ const CASES: &str = r#"
 + PersistentVolumeClaim |  | spec: {resources: {requests: {storage: 2048Mi}}, volumeName: a}
 - PersistentVolumeClaim | spec: {storageClassName: a} | spec: {storageClassName: b}
 - PersistentVolumeClaim | spec: {storageClassName: a} | spec: {storageClassName: null}
-+ PersistentVolumeClaim |  | spec: {storageClassName: b}
+? PersistentVolumeClaim |  | spec: {storageClassName: b}
+- PersistentVolumeClaim | spec: {volumeName: a} | spec: {volumeName: b}
+- PersistentVolumeClaim |  | spec: {dataSource: $SOURCE}
+- PersistentVolumeClaim | spec: {dataSource: $SOURCE} | spec: {dataSource: {name: b}}
++ PersistentVolumeClaim | spec: {dataSource: $SOURCE} | spec: {dataSource: null}
++ PersistentVolumeClaim | spec: {dataSource: $SOURCE} | spec: {dataSource: null, dataSourceRef: $SOURCE}
+- PersistentVolumeClaim | spec: {dataSource: $SOURCE, dataSourceRef: $SOURCE} | spec: {dataSource: null, dataSourceRef: null}
++ PersistentVolumeClaim |  | spec: {dataSource: {apiGroup: a.test, kind: Other, name: a}}
+- PersistentVolume | spec: {hostPath: null, awsElasticBlockStore: {volumeID: a}} | spec: {awsElasticBlockStore: {volumeID: b}}
+- PersistentVolume | spec: {hostPath: null, csi: {driver: a, volumeHandle: a}} | spec: {csi: {nodeStageSecretRef: {name: a, namespace: a}}}
++ PersistentVolume | spec: {hostPath: null, csi: {driver: a, volumeHandle: a}} | spec: {csi: {controllerExpandSecretRef: {name: a, namespace: a}}}
++ PersistentVolume |  | spec: {accessModes: [ReadWriteMany], claimRef: {name: a}, persistentVolumeReclaimPolicy: Delete, storageClassName: a}
 - PersistentVolume |  | spec: {hostPath: {path: /b}}
 + PersistentVolume |  | spec: {capacity: {storage: 2Gi}}
 + ConfigMap | data: {a: b} | data: {a: c}, immutable: true
@@ -91,7 +128,36 @@ const CASES: &str = r#"
 - Disk | spec: {set: [1, 2]} | spec: {set: [2, 3]}
 + Disk | spec: {keyed: [{k: 1, v: 1}]} | spec: {keyed: [{k: 2, v: 2}, {k: 1, v: 1}]}
 - Disk | spec: {keyed: [{k: 1, v: 1}]} | spec: {keyed: [{k: 2, v: 1}, {k: 1, v: 2}]}
+- Disk | spec: {once: a} | apiVersion: updates.example.test/v2, spec: {once: b}
++ Disk | spec: {once: a} | apiVersion: updates.example.test/v2, spec: {free: 1}
+# Policies
+- ConfigMap | data: {a: b} | data: {a: c} | $KEEPS
++ ConfigMap | data: {a: b} | data: {b: c} | $KEEPS
+- Disk | spec: {free: 1} | spec: {free: 2} | validations: [{expression: 'oldObject == null || object.spec == oldObject.spec'}]
++ Deployment |  | spec: {replicas: 1, paused: true} | validations: [{expression: 'oldObject == null || object.spec.replicas == oldObject.spec.replicas'}]
+- ConfigMap |  | data: {a: b} | validations: [{expression: "request.operation == 'CREATE'"}]
+- ConfigMap |  | data: {a: b} | $ON_UPDATE, validations: [{expression: 'false'}]
+- ConfigMap |  | metadata: {labels: {case: other}} | $ON_UPDATE, validations: [{expression: 'false'}]
++ Secret |  | stringData: {a: b} | $ON_UPDATE, validations: [{expression: 'false'}]
+? ConfigMap |  | data: {a: b} | $ON_UPDATE, validations: [{expression: "request.userInfo.username == 'a'"}]
 "#;
+
+/// The words that the table uses for its longer parts.
+const WORDS: [(&str, &str); 4] = [
+    (
+        "$CLAIM",
+        "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
+    ),
+    ("$SOURCE", "{kind: PersistentVolumeClaim, name: a}"),
+    (
+        "$KEEPS",
+        "validations: [{expression: 'oldObject == null || object.data.a == oldObject.data.a'}]",
+    ),
+    (
+        "$ON_UPDATE",
+        "matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]}",
+    ),
+];
 
 #[test]
 #[ignore = "needs kube-apiserver"]
@@ -99,22 +165,27 @@ fn the_report_marks_the_changes_that_the_server_refuses() {
     let rows = table(CASES);
     let mut before = Vec::new();
     let mut after = Vec::new();
-    for (at, (.., [kind, fields, patch])) in rows.iter().enumerate() {
-        let mut object = named(
-            &format!("update-{at}"),
-            sample(kind, &fields.replace("$CLAIM", CLAIM)),
-        );
+    let mut crd = crd("updates.example.test", "Disk", yaml(SCHEMA));
+    let first = crd["spec"]["versions"][0].clone();
+    crd["spec"]["versions"] = json!([
+        first,
+        patched(first.clone(), &json!({"name": "v2", "storage": false}))
+    ]);
+    let mut installed = vec![crd];
+    for (at, (.., [kind, fields, patch, policy])) in rows.iter().enumerate() {
+        let name = format!("update-{at}");
+        let entries = |text| yaml(&format!("{{{}}}", expanded(text, &WORDS)));
+        let mut object = named(&name, sample(kind, &expanded(fields, &WORDS)));
         if *kind == "Disk" {
             object["apiVersion"] = "updates.example.test/v1".into();
         }
-        after.push(patched(
-            object.clone(),
-            &yaml(&format!("{{{}}}", patch.replace("$CLAIM", CLAIM))),
-        ));
+        if !policy.is_empty() {
+            installed.extend(bound_policy(&name, &entries(policy), &json!({})));
+        }
+        after.push(patched(object.clone(), &entries(patch)));
         before.push(object);
     }
-    let crd = [crd("updates.example.test", "Disk", yaml(SCHEMA))];
-    install("update", &crd);
+    install("update", &installed);
     server().apply(&stream(&before));
     let arguments = [
         "apply",
@@ -134,7 +205,7 @@ fn the_report_marks_the_changes_that_the_server_refuses() {
     let write = |objects: &[Value]| {
         sandbox.write(
             "apps/default.yaml",
-            release("default", &(stream(&crd) + &stream(objects))),
+            release("default", &(stream(&installed) + &stream(objects))),
         )
     };
     write(&before).commit("Before");
@@ -153,13 +224,18 @@ fn the_report_marks_the_changes_that_the_server_refuses() {
     let mut disagreements = String::new();
     for ((expected, line, _), object) in rows.iter().zip(&after) {
         let name = &object["metadata"]["name"];
-        let ours = &changes
+        let ours = changes
             .iter()
             .find(|change| change["name"] == *name)
-            .unwrap()["mustRecreate"];
-        let is_refused = *expected == Expected::Refused;
+            .unwrap();
         let is_admitted = admitted.contains(&format!("/{}\n", name.as_str().unwrap()));
-        if is_admitted == is_refused || ours.is_null() == is_refused {
+        let said_here = ["mustRecreate", "undecided"].map(|key| !ours[key].is_null());
+        let agrees = match expected {
+            Expected::Admitted => is_admitted && said_here == [false, false],
+            Expected::Refused => !is_admitted && said_here[0],
+            Expected::Open => said_here == [false, true],
+        };
+        if !agrees {
             let why = said
                 .lines()
                 .find(|line| line.contains(&name.to_string()))
@@ -221,4 +297,58 @@ fn a_refused_change_leads_each_report_unless_argo_cd_recreates_the_object() {
     let section =
         format!("must be recreated\n\n- ⚠️ `Job default/plain`: `'{field}' is immutable`\n\n");
     assert!(sandbox.read("../report.md").contains(&section));
+}
+
+#[test]
+fn a_default_stands_in_the_way_only_where_the_sync_leaves_it() {
+    let sandbox = Sandbox::new();
+    let cases = [
+        ("Deployment", "A=b", "strategy: {type: Recreate}", true),
+        (
+            "Deployment",
+            "ServerSideApply=false",
+            "strategy: {type: Recreate}",
+            false,
+        ),
+        (
+            "Deployment",
+            "Replace=true",
+            "strategy: {type: Recreate}",
+            false,
+        ),
+        (
+            "StatefulSet",
+            "ServerSideApply=false",
+            "updateStrategy: {type: OnDelete}",
+            true,
+        ),
+        (
+            "StatefulSet",
+            "Replace=true",
+            "updateStrategy: {type: OnDelete}",
+            false,
+        ),
+    ];
+    let write = |is_changed: bool| {
+        let mut objects = Vec::new();
+        for (at, (kind, option, spec, _)) in cases.iter().enumerate() {
+            let spec = if is_changed { spec } else { "" };
+            let more = format!(
+                "metadata: {{annotations: {{argocd.argoproj.io/sync-options: {option}}}}}, spec: {{{spec}}}"
+            );
+            objects.push(named(&format!("case-{at}"), sample(kind, &more)));
+        }
+        sandbox.write("apps/default.yaml", release("default", &stream(&objects)))
+    };
+    write(false).commit("Before");
+    let run = write(true)
+        .nyl(&["diff-tree", "--against=source", "--source-ref=HEAD"])
+        .succeeds();
+    for (at, (kind, .., is_refused)) in cases.iter().enumerate() {
+        assert_eq!(
+            run.stderr.contains(&format!("! {kind} default/case-{at}")),
+            *is_refused,
+            "{at} {run}"
+        );
+    }
 }

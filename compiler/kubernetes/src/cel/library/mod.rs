@@ -16,7 +16,7 @@ use cel::common::types::{CelBool, CelInt, CelList, CelString, Type};
 use cel::common::value::{CowVal, StaticVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, extensions};
 
-use super::cost::doubt;
+use super::cost::mistaken;
 
 type Answer<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
@@ -128,7 +128,7 @@ macro_rules! opaque {
 use opaque;
 
 fn mistyped() -> ExecutionError {
-    doubt("a function gets a value of another type")
+    mistaken("a function gets a value of another type")
 }
 
 fn typed<'a, T: StaticVal>(value: &'a CowVal<'_, '_>) -> Result<&'a T, ExecutionError> {
