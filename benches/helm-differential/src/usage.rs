@@ -163,6 +163,9 @@ impl Trial<'_> {
             Some(found) if found.meant.is_some() => {
                 self.count("misspellings found, with a suggestion")
             }
+            Some(_) if defaults.get(meant).is_none() => {
+                self.count("unknown keys found in a chart without defaults")
+            }
             Some(_) => self.fault(format!("nothing is suggested for {misspelt}")),
             None if reads_values_whole(&self.case.chart)? => {
                 self.count("misspellings in a chart that reads its values whole");
@@ -318,5 +321,7 @@ fn has_field(output: &[Manifest], manifest: &Manifest, object: &Value, path: &Pa
     if own.len() > 1 {
         own.retain(is_named);
     }
-    own.iter().any(|other| path.get(other) == path.get(object))
+    // An item that takes the place of a removed one is another field, even if it has the same value.
+    own.iter()
+        .any(|other| path.follow(object, other).and_then(|it| it.get(other)) == path.get(object))
 }
