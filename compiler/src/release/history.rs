@@ -57,6 +57,8 @@ pub(crate) struct Amended {
 }
 
 pub(crate) struct ObjectHistory {
+    /// Its position among the objects before any patch.
+    pub(crate) index: usize,
     pub(crate) made: Made,
     pub(crate) amended: Vec<Amended>,
     /// The Secrets of the same Release, before any patch.
@@ -73,14 +75,21 @@ impl Made {
     }
 }
 
-/// Returns the history of the object that has this position in its Release's bundle.
+/// Returns the history of the object that has this position in its Release's bundle. With `varied`, it is the history
+/// that the patches would give the object if it had that value before them.
 pub(crate) fn object_history(
     tracer: &mut Tracer<'_>,
     entry: &ReleaseFile,
     manifests: &Manifests,
     position: usize,
+    varied: Option<(usize, Value)>,
 ) -> Outcome<Option<ObjectHistory>> {
-    let objects = expand_with_makers(tracer, entry, manifests)?.objects;
+    let mut objects = expand_with_makers(tracer, entry, manifests)?.objects;
+    if let Some((index, value)) = varied
+        && let Some(object) = objects.get_mut(index)
+    {
+        object.value = value.into();
+    }
     let mut found = Some((position, Vec::new()));
     if let Some((release, _)) = &manifests.release {
         let destination = transform::destination(tracer, entry, manifests)?;
@@ -97,6 +106,7 @@ pub(crate) fn object_history(
     Ok(found.and_then(|(index, amended)| {
         let object = objects.get(index)?;
         Some(ObjectHistory {
+            index,
             made: Made::of(&object.value, &object.lineage),
             amended,
             secrets: secrets.map(|it| it.value.clone()).collect(),

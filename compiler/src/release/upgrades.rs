@@ -22,6 +22,8 @@ pub struct ChartUpgrade {
     pub chart: String,
     pub before: String,
     pub after: String,
+    /// The earlier and the later `appVersion`, if they differ. It is the tag of most charts' images.
+    pub app_versions: Option<[String; 2]>,
     /// The user's values that only the earlier version reads.
     pub no_longer_read: Vec<String>,
     /// The defaults that have changed and that reach the output.
@@ -78,7 +80,14 @@ fn compare(
     }
     let described = UsedChart::read(later, &after.chart)?;
     let version = described.version?;
-    let earlier_version = match (UsedChart::read(earlier, &before.chart), &before.chart) {
+    let described_before = UsedChart::read(earlier, &before.chart);
+    let app_before = described_before
+        .as_ref()
+        .and_then(|it| it.app_version.clone());
+    let app_versions = app_before
+        .zip(described.app_version)
+        .filter(|(a, b)| a != b);
+    let earlier_version = match (described_before, &before.chart) {
         (Some(described), _) => described.version?,
         (None, Chart::Remote(request)) => match &**request {
             SourceRequest::Chart { version, .. } => version.clone()?,
@@ -130,6 +139,7 @@ fn compare(
         chart: described.name.unwrap_or(described.source),
         before: earlier_version,
         after: version,
+        app_versions: app_versions.map(Into::into),
         no_longer_read: no_longer_read.iter().map(ToString::to_string).collect(),
         changed_defaults: changed_defaults.collect(),
         not_compared,

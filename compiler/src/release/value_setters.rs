@@ -130,6 +130,29 @@ impl Tracer<'_> {
         }
     }
 
+    /// Returns the warning for a value of the chart that is, or grows from, this document of a Release. A chart that
+    /// another yields is often handed the outer one's values, and then has them at the same path.
+    pub(super) fn unused_value(
+        &mut self,
+        entry: &ReleaseFile,
+        index: usize,
+        unused: &UnusedValue,
+    ) -> Option<Diagnostic> {
+        let setters = self.setters(entry, index, &unused.path);
+        let text = &self.manifests(entry)?.documents.get(index)?.1.text;
+        let is_written = |step: &FieldStep| match step {
+            FieldStep::Key(key) => text.source.contains(key),
+            FieldStep::Index(_) => true,
+        };
+        let may_be_named = !text.may_hold_secret()
+            || unused.path.0.iter().all(is_written)
+            || setters
+                .iter()
+                .any(|it| matches!(it.layer, ValuesLayer::File));
+        let keys = setters.into_iter().map(|setter| setter.key).collect();
+        unused_value(unused, keys, may_be_named)
+    }
+
     /// Returns the values of a Release's inputs.
     pub(crate) fn input_values(&mut self, entry: &ReleaseFile) -> Option<Map> {
         let release = declared_release(self.declarations(&entry.file).ok()?)?;
@@ -149,11 +172,18 @@ impl Tracer<'_> {
 }
 
 /// Returns the warning for a value that is set at these keys, unless it is there to hold a YAML anchor.
-pub(super) fn unused_value(unused: &UnusedValue, keys: Vec<WrittenKey>) -> Option<Diagnostic> {
+pub(super) fn unused_value(
+    unused: &UnusedValue,
+    keys: Vec<WrittenKey>,
+    may_be_named: bool,
+) -> Option<Diagnostic> {
     if keys.iter().any(|key| key.holds_anchor) {
         return None;
     }
-    let message = format!("the chart does not use the value `{}`", unused.path);
+    let message = match may_be_named {
+        true => format!("the chart does not use the value `{}`", unused.path),
+        false => "the chart does not use a value whose key may come from a secret".into(),
+    };
     let mut warning = Diagnostic::warning(codes::HELM_VALUE_UNUSED, message);
     for (number, key) in keys.into_iter().enumerate() {
         warning = warning.label(
@@ -161,7 +191,7 @@ pub(super) fn unused_value(unused: &UnusedValue, keys: Vec<WrittenKey>) -> Optio
             if number == 0 { "" } else { "also set here" },
         );
     }
-    Some(match &unused.meant {
+    Some(match unused.meant.as_ref().filter(|_| may_be_named) {
         Some(meant) => warning.fix(format!("did you mean `{meant}`?")),
         None => warning,
     })

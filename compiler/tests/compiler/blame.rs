@@ -336,3 +336,40 @@ fn a_field_that_is_not_there_gets_the_nearest_name() {
         assert_eq!(origin(project, WEB, field).unwrap_err()[0].advice(), advice);
     }
 }
+
+#[test]
+fn a_value_that_reaches_a_secret_in_disguise_is_hidden_with_what_it_feeds() {
+    let project = &mut project();
+    let template = DEPLOYMENT
+        .replace(
+            "password: {{ .Values.password }}",
+            "password: {{ htpasswd \"u\" .Values.password | quote }}",
+        )
+        .replace("sha1sum", "b64enc");
+    project.world.write("c/templates/web.yaml", template);
+    project.write_release(
+        "web",
+        &helm_chart("web", "name: ./c", "password: swordfish"),
+    );
+    let found = origin(project, WEB, "/metadata/annotations/sum").unwrap();
+    assert_eq!((&found.value, &found.values[0].value), (&None, &None));
+    assert_eq!(
+        origin(project, WEB, "/spec/replicas").unwrap().value,
+        Some(1.into())
+    );
+}
+
+#[test]
+fn a_patch_that_pins_a_field_to_its_value_is_named() {
+    let project = &mut project();
+    let spec = "spec:\n  patches:\n  - {target: {kind: Deployment}, patch: '- {op: replace, path: /spec/replicas, value: 1}'}\n";
+    project.write_release(
+        "web",
+        &(spec.to_owned() + &helm_chart("web", "name: ./c", "")),
+    );
+    assert_eq!(
+        blame(project, WEB, "/spec/replicas")[3..],
+        ["patches[0] of the Release apps/web.yaml:8 1>1"]
+    );
+    assert_eq!(blame(project, WEB, "/kind").len(), 1);
+}

@@ -230,3 +230,28 @@ fn a_kustomizations_chart_is_checked_too() {
     project.write_release("web", &kustomization("path: ."));
     assert_eq!(places(&warnings(project)[0])[0], "kustomization.yaml:5");
 }
+
+#[test]
+fn a_relative_field_excuses_only_a_key_of_the_mapping_that_was_handed_on() {
+    let actions = "{{ .Values.web.port }}{{ with .Values.web.scaler }}{{ .replicas }}{{ end }}\
+        {{ if false }}{{ $v := .Values }}{{ $v.host }}{{ with .Values }}{{ .zone }}{{ end }}{{ end }}";
+    let project = &mut project("web: {port: 1}", actions);
+    assert_eq!(
+        unused(project, "web: {replicas: 3}, host: a, zone: b"),
+        "web.replicas"
+    );
+}
+
+#[test]
+fn a_key_that_a_template_makes_from_a_secret_is_not_named() {
+    let project = &mut project("", "");
+    project.world.set_secret("a", "classified");
+    let values = "\"{{ secrets.a | reverse }}\": 1, plain: 1";
+    project.write_release("web", &helm_chart("web", "name: ./c", values));
+    let shown = format!("{:?}", warnings(project));
+    assert!(
+        shown.contains("`plain`") && !shown.contains("deifissalc"),
+        "{shown}"
+    );
+    assert_eq!(warnings(project).len(), 2);
+}

@@ -22,20 +22,18 @@ pub(super) fn lines(upgrade: &ChartUpgrade, quote: impl Fn(&str) -> String) -> V
         value => quote(&crate::markup::shortened(&value.to_string())),
     };
     let mut lines = Vec::new();
+    if let Some([before, after]) = &upgrade.app_versions {
+        lines.push(format!("appVersion: {} → {}", quote(before), quote(after)));
+    }
     for name in &upgrade.no_longer_read {
         lines.push(format!("no longer reads your value {}", quote(name)));
     }
     for default in &upgrade.changed_defaults {
         let change = match default.hidden {
-            true => "changed, in a Secret".into(),
+            true => "changed, and may reach a Secret".into(),
             false => format!("{} → {}", shown(&default.before), shown(&default.after)),
         };
         lines.push(format!("default {}: {change}", quote(&default.name)));
-    }
-    if lines.is_empty() {
-        lines.push(
-            "reads the same values of yours, and no changed default reaches the output".into(),
-        );
     }
     lines
 }

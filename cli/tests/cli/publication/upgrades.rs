@@ -50,7 +50,7 @@ fn a_new_version_lists_the_values_that_it_drops_and_the_defaults_that_matter() {
             {"name": "tag", "before": "v1", "after": "v2", "hidden": false},
             {"name": "word", "before": null, "after": null, "hidden": true},
         ],
-        "notCompared": null,
+        "notCompared": null, "appVersions": null,
     }]);
     for against in [&[][..], &["--against", "source", "--source-ref", "HEAD"]] {
         assert_eq!(
@@ -64,4 +64,33 @@ fn a_new_version_lists_the_values_that_it_drops_and_the_defaults_that_matter() {
     site.report("markdown", &[])
         .says("### Chart versions")
         .says("\n  - default `tag`: `\"v1\"` → `\"v2\"`\n");
+}
+
+#[test]
+fn a_default_counts_if_it_is_needed_or_acts_only_with_another() {
+    let site = Site::new();
+    let template = "apiVersion: v1\nkind: Secret\nmetadata: {name: db, labels: {a: '{{ or .Values.x .Values.z }}'} }\n\
+        data: {word: {{ .Values.word | b64enc }} }\n";
+    site.write("apps/db.yaml", release("db", CHART))
+        .write(
+            "chart/Chart.yaml",
+            "apiVersion: v2\nname: db\nversion: 1.0.0\nappVersion: '16'\n",
+        )
+        .write(
+            "chart/values.yaml",
+            "x: false\nz: false\nword: first-word\n",
+        )
+        .write("chart/templates/all.yaml", template)
+        .commit("Add a chart");
+    site.publish(&[]).succeeds();
+    site.write(
+        "chart/Chart.yaml",
+        "apiVersion: v2\nname: db\nversion: 2.0.0\nappVersion: '17'\n",
+    )
+    .write("chart/values.yaml", "x: true\nz: true\nroot: second-word\n")
+    .edit("chart/templates/all.yaml", ".Values.word", ".Values.root");
+    site.report("text", &[])
+        .says("  appVersion: 16 → 17\n  default root: changed, and may reach a Secret\n")
+        .says("  default x: false → true\n  default z: false → true\n")
+        .never_says("-word");
 }

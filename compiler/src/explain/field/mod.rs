@@ -70,6 +70,8 @@ pub struct FieldValue {
     pub values: Vec<FieldValue>,
     #[serde(skip)]
     is_chart_default: bool,
+    #[serde(skip)]
+    reaches_secret: bool,
 }
 
 /// What another value would do to the field.
@@ -128,6 +130,7 @@ impl FieldValue {
             overrides: Vec::new(),
             values: Vec::new(),
             is_chart_default: false,
+            reaches_secret: false,
         }
     }
 }
@@ -162,7 +165,7 @@ pub(crate) fn field_origin(
     let manifests = release::read_manifests(db, scope.clone(), entry.clone());
     let manifests = manifests.value.as_ref().map_err(Clone::clone)?;
     let mut tracer = Tracer::new(db, scope.clone());
-    let history = history::object_history(&mut tracer, entry, manifests, position)?;
+    let history = history::object_history(&mut tracer, entry, manifests, position, None)?;
     let history = history.ok_or_else(|| {
         let message = format!("{} is not the same when it is rendered again", found.name);
         Diagnostic::error(codes::FILE_CHANGED, message)
@@ -176,6 +179,11 @@ pub(crate) fn field_origin(
         document: object.document,
     };
     trail.explain(&history, &found.value, path.clone(), &mut origin)?;
+    if origin.changes.is_empty() && !history.amended.is_empty() {
+        origin
+            .changes
+            .extend(trail.pin(&history, position, &found.value, &path));
+    }
 
     for field in object.values.iter().flat_map(|values| &values.fields) {
         if field.path.covers(&path) || path.covers(&field.path) {

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nyl_yaml::Value;
 
-use super::{FieldOrigin, FieldValue};
+use super::{FieldOrigin, FieldValue, ValueEffect};
 use crate::release::chart::{FieldPath, FieldStep};
 
 /// A shorter text is part of a secret by chance.
@@ -47,24 +47,31 @@ impl Secrecy {
     }
 
     pub(super) fn hide(&self, mut origin: FieldOrigin) -> FieldOrigin {
-        self.hide_value(&mut origin.value, false);
-        for change in &mut origin.changes {
-            self.hide_value(&mut change.before, false);
-            self.hide_value(&mut change.after, false);
+        self.hide_all(&mut origin.values, false);
+        let holds_hidden = origin
+            .values
+            .iter()
+            .any(|it| it.value.is_none() && it.effect == ValueEffect::Changes);
+        let of_changes = origin
+            .changes
+            .iter_mut()
+            .flat_map(|it| [&mut it.before, &mut it.after]);
+        for value in of_changes.chain([&mut origin.value]) {
+            self.hide_value(value, false);
+            value.take_if(|_| holds_hidden);
         }
         if self.is_secret {
             for line in origin.source.iter_mut().chain(&mut origin.called_from) {
                 line.text = None;
             }
         }
-        self.hide_all(&mut origin.values, false);
         origin
     }
 
     fn hide_all(&self, values: &mut [FieldValue], feeds_secret: bool) {
         for fed in values {
             self.hide_value(&mut fed.value, fed.is_chart_default);
-            fed.value.take_if(|_| feeds_secret);
+            fed.value.take_if(|_| feeds_secret || fed.reaches_secret);
             self.hide_all(&mut fed.values, fed.value.is_none());
         }
     }

@@ -11,7 +11,7 @@ use crate::project::control::Target;
 use crate::project::document::{Document, steps};
 use crate::release::Manifests;
 use crate::release::chart::{ChartCall, ChartStudy, FieldPath, FieldStep};
-use crate::release::history::{Kustomized, Made, ObjectHistory, Work};
+use crate::release::history::{Amended, Kustomized, Made, ObjectHistory, Work, object_history};
 use crate::release::value_setters::{ValuesLayer, among_inline_values};
 use crate::target::TreeRelease;
 
@@ -95,19 +95,64 @@ impl<'t> Trail<'t, '_> {
         };
         let mut field = FieldState { object, path }.undo(states[states.len() - 1], origin, by_nyl);
         for (amended, before) in history.amended.iter().zip(states).rev() {
-            let (list, index) = amended.entry;
-            let describe = || {
-                let release = self.manifests.release.as_ref();
-                let path = steps(&format!("spec.{list}.{index}"));
-                (
-                    format!("{list}[{index}] of the Release"),
-                    release.map(|(_, document)| document.written_key(&path).span),
-                    amended.file.as_deref().map(String::from),
-                )
-            };
+            let describe = || self.describe(amended);
             field = field.and_then(|field| field.undo(before, origin, describe));
         }
         field.map_or(Ok(()), |field| self.made(&history.made, field.path, origin))
+    }
+
+    /// Returns what one of the Release's changes is called, where it is written, and the file that holds its patch.
+    fn describe(&self, amended: &Amended) -> (String, Option<Span>, Option<String>) {
+        let (list, index) = amended.entry;
+        let release = self.manifests.release.as_ref();
+        let path = steps(&format!("spec.{list}.{index}"));
+        (
+            format!("{list}[{index}] of the Release"),
+            release.map(|(_, document)| document.written_key(&path).span),
+            amended.file.as_deref().map(String::from),
+        )
+    }
+
+    /// Returns the Release's change that sets a scalar of the finished `object` to the value which it has anyway. That
+    /// shows only if the scalar is another to begin with.
+    pub(super) fn pin(
+        &mut self,
+        history: &ObjectHistory,
+        position: usize,
+        object: &Value,
+        path: &FieldPath,
+    ) -> Option<FieldChange> {
+        let value = path.get(object)?;
+        let mut varied = Value::clone(&history.made.value);
+        *path.follow(object, &varied)?.get_mut(&mut varied)? = match value {
+            Value::Bool(flag) => (!flag).into(),
+            Value::Number(number) => u8::from(number.as_u64() == Some(0)).into(),
+            Value::String(text) => format!("{text}x").into(),
+            _ => return None,
+        };
+        let entry = &self.release.entry;
+        let varied = Some((history.index, varied));
+        let other =
+            object_history(&mut self.tracer, entry, self.manifests, position, varied).ok()??;
+        let is_restored = |it: &&Amended| {
+            path.follow(object, &it.value)
+                .and_then(|path| path.get(&it.value))
+                == Some(value)
+        };
+        let pin = other
+            .amended
+            .iter()
+            .find(is_restored)
+            .filter(|_| other.index == history.index)?;
+        let (by, at, file) = self.describe(pin);
+        Some(FieldChange {
+            by,
+            at: at.map(Into::into),
+            file,
+            added: false,
+            before: Some(value.clone()),
+            after: Some(value.clone()),
+        })
     }
 
     /// Explains a field of a document as it was written or yielded.
@@ -188,6 +233,7 @@ impl<'t> Trail<'t, '_> {
         fed: FedValue,
     ) -> Outcome<FieldValue> {
         let mut found = FieldValue::new(fed.path.to_string(), Some(fed.value), "", None);
+        found.reaches_secret = fed.is_secret;
         if fed.effect == Effect::Removes {
             found.effect = ValueEffect::Removes;
         }

@@ -13,6 +13,7 @@ use super::explain::ChartExplainer;
 use super::generated::{self, ChartValues, OwnBaseline};
 use super::load::{LoadedChart, Parsed};
 use super::schemas::SchemaSources;
+use super::unused::UnusedValues;
 use super::{
     ChartCall, ChartOutput, ChartWarning, FieldPath, ParsedManifests, RandomOwner, chosen_engine,
     dependencies, helm_version, random_seed,
@@ -96,7 +97,7 @@ pub(super) fn render(
                 unkept_warnings: explainer.influences(&rendered, job.seed().is_some()),
                 generated: generated::traced(rendered.generated),
                 missing_api_versions: rendered.missing_api_versions,
-                unused_values: rendered.unused_values,
+                unused_values: UnusedValues::new(call, rendered.unused_values),
                 parsed: ParsedManifests(Mutex::new(Some(rendered.manifests))),
             })
         }

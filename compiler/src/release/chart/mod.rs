@@ -10,6 +10,7 @@ mod load;
 mod locate;
 mod package;
 mod schemas;
+mod unused;
 mod usage;
 pub mod version;
 
@@ -23,7 +24,6 @@ use nyl_diagnostic::{Diagnostic, Outcome, codes};
 use nyl_helm::Manifest;
 use nyl_helm::compare::{read_stream, read_stream_with};
 use nyl_helm::generated::ObjectName;
-use nyl_helm::usage::UnusedValue;
 use serde::{Deserialize, Serialize};
 
 use crate::db::place::Place;
@@ -168,7 +168,7 @@ pub(crate) struct ChartOutput {
     /// program rendered the chart.
     pub(crate) missing_api_versions: BTreeSet<String>,
     /// It is empty too if the `helm` program rendered the chart.
-    pub(crate) unused_values: Vec<UnusedValue>,
+    pub(crate) unused_values: unused::UnusedValues,
     #[serde(skip)]
     parsed: ParsedManifests,
 }

@@ -22,7 +22,6 @@ use crate::release::chart::{
 use crate::release::chart_values::refuse_unresolved;
 use crate::release::expand::Expander;
 use crate::release::lineage::Lineage;
-use crate::release::value_setters::unused_value;
 use crate::release::{DeniedApis, ReleaseFile};
 
 #[derive(Deserialize, JsonSchema)]
@@ -213,13 +212,12 @@ impl GeneratorJob for ChartJob {
         let output = expander.tracer.chart_output(&self.call, &owner);
         let (manifests, output) = output.map_err(|problems| yielded.explain_all(problems))?;
         warn(expander, output, None, &yielded);
-        for unused in &output.unused_values {
-            // A chart that another yields is often handed the outer one's values, and then has them at the same path.
-            let setters = expander
-                .tracer
-                .setters(expander.entry, own.root_index, &unused.path);
-            let keys = setters.into_iter().map(|setter| setter.key).collect();
-            if let Some(warning) = unused_value(unused, keys) {
+        for unused in &output.unused_values.of(&self.call) {
+            if let Some(warning) =
+                expander
+                    .tracer
+                    .unused_value(expander.entry, own.root_index, unused)
+            {
                 expander.warn(warning, &yielded);
             }
         }

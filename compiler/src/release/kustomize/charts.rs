@@ -119,9 +119,9 @@ impl ReleaseCharts {
                 .iter()
                 .map(|(_, warning)| warning.clone()),
         );
-        for unused in &output.unused_values {
+        for unused in &output.unused_values.of(&call) {
             let keys = tracer.keys_among(&asked.layers, &unused.path);
-            self.warnings.extend(unused_value(unused, keys));
+            self.warnings.extend(unused_value(unused, keys, true));
         }
         if asked.api_versions.is_empty() {
             let missing = &output.missing_api_versions;

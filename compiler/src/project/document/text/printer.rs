@@ -6,6 +6,11 @@ use super::{Text, may_print};
 use crate::project::template::mask;
 
 impl Text {
+    /// Returns whether templating has read a secret, so that only what the source has may be shown.
+    pub(crate) fn may_hold_secret(&self) -> bool {
+        self.secret
+    }
+
     /// Returns the line of the source that has printed the content's byte `at`. Where several lines have the same shape,
     /// they must each have printed once.
     pub(in crate::project::document) fn printer_of(&self, at: usize) -> Option<Span> {

@@ -32,6 +32,8 @@ pub struct FedValue {
     pub value: Data,
     pub effect: Effect,
     pub source: ValueSource,
+    /// Whether it may feed the data of a Secret too, in whatever form.
+    pub is_secret: bool,
 }
 
 /// What another value would do to the field.
@@ -113,18 +115,28 @@ impl Chart {
             path,
         };
         let mut values = Vec::new();
-        for (suspect, effect) in subject.influences(&probe, survey, &as_text(field)) {
+        let influences = subject.influences(&probe, survey, &as_text(field));
+        let frames = probe.printer_of(&position(file, &objects[number], path))?;
+        probe.only = None;
+        for (suspect, effect) in influences {
+            let mut runs = suspect
+                .variants
+                .iter()
+                .filter_map(|it| probe.print_with(&whole, [(&suspect.path, it)]).ok());
+            let is_secret = !suspect.value.is_boolean()
+                && suspect.value != ""
+                && whole.may_differ_in_secret(runs.next());
             if let Some(source) = self.source_of(request.values, survey, &suspect.path) {
                 values.push(FedValue {
                     path: suspect.path,
                     value: suspect.value,
                     effect,
                     source,
+                    is_secret,
                 });
             }
         }
         values.sort_by_key(|it| (it.effect, it.value == "", it.path.clone()));
-        let frames = probe.printer_of(&position(file, &objects[number], path))?;
         Ok(Some(FieldBlame {
             frames,
             values,

@@ -54,20 +54,25 @@ impl<'c> Mentions<'c> {
         names
     }
 
-    /// Returns whether a template that names the mapping also asks `.` or a variable for `key`, as one does below `with`
-    /// or `range`.
+    /// Returns whether a template hands the mapping itself on, as to `with`, `range` or a variable, and later asks `.` or a
+    /// variable for `key`.
     pub(super) fn has_relative(&self, key: &str) -> bool {
-        let is_relative = |source: &[u8], at: usize| {
-            let Some(before) = source[..at].strip_suffix(b".") else {
-                return source[..at].ends_with(b" \"");
-            };
-            let receiver = before.iter().rev().find(|byte| !is_in_word(byte));
-            receiver != Some(&b'.')
-        };
         self.sources.iter().any(|(called, source)| {
-            *called != VALUES
-                && words(source, key).any(|at| is_relative(source, at))
-                && words(source, called).next().is_some()
+            let is_handed_on = |at: &usize| {
+                let rest = &source[at + called.len()..];
+                source[..*at].ends_with(b".")
+                    && ![".", ").", " \""]
+                        .iter()
+                        .any(|it| rest.starts_with(it.as_bytes()))
+            };
+            let Some(start) = words(source, called).find(is_handed_on) else {
+                return false;
+            };
+            let rest = &source[start..];
+            words(rest, key).any(|at| match rest[..at].strip_suffix(b".") {
+                Some(before) => before.iter().rfind(|byte| !is_in_word(byte)) != Some(&b'.'),
+                None => *called != VALUES && rest[..at].ends_with(b" \""),
+            })
         })
     }
 }

@@ -119,6 +119,28 @@ impl<'p> Probe<'p> {
 }
 
 impl Survey {
+    /// Returns whether another run of all files gives a Secret other data. A run that has failed may have, if there is one.
+    pub(super) fn may_differ_in_secret(&self, other: Option<Vec<PrintedFile>>) -> bool {
+        let other = other.unwrap_or_default();
+        let secrets = |files: &[PrintedFile], others: &[PrintedFile]| {
+            let mut data = Vec::new();
+            for file in files.iter().filter(|file| !others.contains(file)) {
+                let manifests = file.manifests(None).unwrap_or_default();
+                for object in manifests.into_iter().flat_map(|it| it.objects).flatten() {
+                    let kind = &object.value["kind"];
+                    let items = object.value["items"].as_array().into_iter().flatten();
+                    for item in items.chain([&*object.value]) {
+                        if item["kind"] == "Secret" || kind == "SecretList" {
+                            data.push(["data", "stringData"].map(|key| item[key].clone()));
+                        }
+                    }
+                }
+            }
+            data
+        };
+        secrets(&self.printed, &other) != secrets(&other, &self.printed)
+    }
+
     /// Returns the nearest key at or above `path`, with how many steps of `path` lead to it.
     pub(super) fn key_at(&self, path: &Path) -> Option<(KeyId, usize)> {
         let is_key = |step: &FieldStep| matches!(step, FieldStep::Key(_));

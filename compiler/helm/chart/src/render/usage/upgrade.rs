@@ -8,7 +8,6 @@ use super::probe::{Probe, Survey, culprits};
 use super::{children, holds_read};
 use crate::Chart;
 use crate::compare::{FieldStep, Path};
-use crate::output::PrintedFile;
 use crate::render::ChartRequest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,7 +24,7 @@ pub struct ChangedDefault {
     /// It is null if that version has no such default, as `after` is.
     pub before: Data,
     pub after: Data,
-    /// Whether it changes the data of a Secret.
+    /// Whether it may change the data of a Secret.
     pub is_secret: bool,
 }
 
@@ -66,19 +65,37 @@ impl Chart {
             probe.print_with(&after, group.iter().map(|it| (&it.path, &it.before)))
         };
         let is_switch = |it: &ChangedDefault| it.before.is_boolean() || it.after.is_boolean();
-        let has_effect = |group: &[ChangedDefault]| match revert(group) {
-            Ok(printed) => printed != after.printed,
-            // A chart that needs a new key to be there has not changed any default by that.
-            Err(_) => !matches!(group, [only] if only.before.is_null()),
-        };
-        for mut default in culprits(changed, is_switch, has_effect) {
+        // A default without which the chart fails has an effect too.
+        let has_effect =
+            |group: &[ChangedDefault]| !revert(group).is_ok_and(|it| it == after.printed);
+        let mut found = culprits(changed.clone(), is_switch, has_effect);
+        changed.retain(|it| !found.contains(it));
+        found.extend(acting_together(changed, has_effect));
+        for mut default in found {
             let reverted = revert(std::slice::from_ref(&default));
-            default.is_secret = reverted.is_ok_and(|it| changes_secret(&it, &after.printed));
+            default.is_secret = !is_switch(&default) && after.may_differ_in_secret(reverted.ok());
             upgrade.changed_defaults.push(default);
         }
         upgrade.changed_defaults.sort_by_key(|it| it.path.clone());
         Ok(upgrade)
     }
+}
+
+/// Returns the fewest of these defaults that have an effect together, as two that an `or` joins have.
+fn acting_together(
+    mut group: Vec<ChangedDefault>,
+    has_effect: impl Fn(&[ChangedDefault]) -> bool,
+) -> Vec<ChangedDefault> {
+    if group.len() < 2 || !has_effect(&group) {
+        return Vec::new();
+    }
+    for at in (0..group.len()).rev() {
+        let left_out = group.remove(at);
+        if !has_effect(&group) {
+            group.push(left_out);
+        }
+    }
+    group
 }
 
 /// Each side is the given value at `path`, with the keys that its version has read.
@@ -139,20 +156,4 @@ fn may_matter(default: &ChangedDefault, after: &Survey) -> bool {
     // A switch of a dependency is read by no template.
     let key = after.keys.get(&default.path);
     default.after.is_boolean() || key.is_none_or(|key| after.read.contains(key))
-}
-
-fn changes_secret(left: &[PrintedFile], right: &[PrintedFile]) -> bool {
-    let secrets = |files: &[PrintedFile], others: &[PrintedFile]| {
-        let mut data = Vec::new();
-        for file in files.iter().filter(|file| !others.contains(file)) {
-            let manifests = file.manifests(None).unwrap_or_default();
-            for object in manifests.into_iter().flat_map(|it| it.objects).flatten() {
-                if object.value["kind"] == "Secret" {
-                    data.push(["data", "stringData"].map(|key| object.value[key].clone()));
-                }
-            }
-        }
-        data
-    };
-    secrets(left, right) != secrets(right, left)
 }
