@@ -256,10 +256,18 @@ impl Trial<'_> {
     }
 }
 
-/// Returns whether a template of a chart hands all of `.Values` to something that walks them. It goes by the text, and so
+/// Returns whether a template of a chart hands all of `.Values` to a function or a helper. It goes by the text, and so
 /// owes nothing to the engine.
 fn reads_values_whole(folder: &std::path::Path) -> Result<bool> {
-    let walkers = ["toYaml", "toJson", "toRawJson", "toString", "range", "keys"];
+    let walkers = [
+        "toYaml",
+        "toJson",
+        "toRawJson",
+        "toString",
+        "range",
+        "keys",
+        "(dict ",
+    ];
     let is_whole = |line: &str| {
         let mut after = line.split(".Values").skip(1);
         after.any(|rest| !rest.starts_with('.')) && walkers.iter().any(|it| line.contains(it))
