@@ -32,6 +32,7 @@ GROWTHS = {
     "5,000 → 50,000 unrelated files": (Size(unrelated=5_000), Size(unrelated=50_000)),
 }
 
+SOURCE_URL = "https://git.example.test/source.git"
 # Each command, with a text that it prints only if it did its work.
 COMMANDS = {
     "validate, cold": (["validate", "--no-cache"], "valid"),
@@ -41,11 +42,10 @@ COMMANDS = {
     "explain FILE": (["explain", "charts/service0/values.yaml"], "app0000"),
     "get targets": (["get", "targets"], "t0"),
     "get images": (["get", "images"], "nginx"),
-    "import argocd": (["import", "argocd", "argocd", "--dry-run"], "would import"),
+    "import argocd": (["import", "argocd", "argocd", "--dry-run", "--offline", "--repo-url", SOURCE_URL], "would import"),
     "plan": (["plan", "-e", "bench"], "u9-0"),
     "status": (["status", "-e", "bench"], "u9-0"),
 }
-SOURCE_URL = "https://git.example.test/source.git"
 
 
 def application(number: int) -> str:
@@ -67,21 +67,23 @@ def make(root: Path, size: Size, nyl: Path) -> workloads.Project:
     (root / "argocd").mkdir()
     for number in range(40 * size.scale):
         (root / "argocd" / f"{number}.yaml").write_text(application(number))
-    for number in range(size.unrelated):
-        folder = root / f"services/s{number // 500}/m{number // 10}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"f{number}.{'go' if number % 5 else 'yaml'}").write_text(f"number: {number}\n" * 40)
-    workloads.run("git", "remote", "add", "origin", SOURCE_URL, cwd=root)
     # Git would pack so many files in the background, during the measurement.
     workloads.run("git", "config", "gc.auto", "0", cwd=root)
     measure.measure([nyl, "vendor"], root)
     project.commit()
     for command in (["state", "init"], ["reconcile"]):
         measure.measure([nyl, *command, "-e", "bench"], root)
+    # They come last, because each running unit gets a checkout of the whole commit.
+    for number in range(size.unrelated):
+        folder = root / f"services/s{number // 500}/m{number // 10}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"f{number}.{'go' if number % 5 else 'yaml'}").write_text(f"number: {number}\n" * 40)
+    if size.unrelated:
+        project.commit()
     return project
 
 
-def times(nyl: Path, project: workloads.Project, runs: int) -> dict[str, float]:
+def times(nyl: Path, project: workloads.Project, targets: int, runs: int) -> dict[str, float]:
     def median(step: Callable[[], float]) -> float:
         step()
         return statistics.median(step() for _ in range(runs))
@@ -104,7 +106,7 @@ def times(nyl: Path, project: workloads.Project, runs: int) -> dict[str, float]:
 
     found = {f"`{name}`": timed([nyl, *arguments], proof) for name, (arguments, proof) in COMMANDS.items()}
     found["Starting a watch"] = median(start_watch)
-    watch = Watch(nyl, project)
+    watch = Watch(nyl, project, targets)
     found["A save in a watch"] = median(lambda: watch.save(project.edited_release))
     watch.stop()
     found["`git status`"] = timed(["git", "status"], "On branch")
@@ -120,7 +122,7 @@ def main() -> None:
     for sizes in GROWTHS.values():
         with tempfile.TemporaryDirectory() as folder:
             projects = [make(Path(folder, str(at), "project"), size, nyl) for at, size in enumerate(sizes)]
-            small, large = (times(nyl, project, args.runs) for project in projects)
+            small, large = (times(nyl, it, size.targets, args.runs) for it, size in zip(projects, sizes, strict=True))
         for name, seconds in large.items():
             rows.setdefault(name, [name]).append(f"{measure.duration(seconds)} ({seconds / small[name]:.1f}×)")
     measure.print_table(["Command", *GROWTHS], list(rows.values()))

@@ -23,8 +23,9 @@ PAUSE = 0.02
 
 
 class Watch:
-    def __init__(self, nyl: Path, project: workloads.Project) -> None:
+    def __init__(self, nyl: Path, project: workloads.Project, targets: int = 1) -> None:
         self.project = project
+        self.targets = targets
         self.output = project.root.with_suffix(".out")
         self.argv: list[object] = [nyl, "render-tree", "--all-targets", "--output-dir", self.output, "--progress", "off"]
         self.process = subprocess.Popen(
@@ -62,7 +63,8 @@ class Watch:
         time.sleep(PAUSE)
         started = time.perf_counter()
         file.write_text(text)
-        self.read_until(" changed (")
+        for _ in range(self.targets):
+            self.read_until(" changed (")
         seconds = time.perf_counter() - started
         if not any(
             line in found.read_text() for found in (self.output / "t0/platform" / release).glob("*.apps/**/*.yaml")

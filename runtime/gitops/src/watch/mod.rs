@@ -16,6 +16,7 @@ use nyl_compiler::compare::{Comparison, ObjectPair, TreeView};
 use nyl_compiler::target::SourceState;
 use nyl_compiler::{Compiled, RenderedTree};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
+use rayon::prelude::*;
 
 use crate::baseline::Baseline;
 use crate::cache::gc;
@@ -283,7 +284,7 @@ impl Session {
 
     fn compare(&mut self, rendered: Rendered) -> Outcome<Vec<Updated>> {
         let (before, _) = self.good.replace(rendered.clone()).unwrap_or_default();
-        let updated = rendered.0.into_iter().map(|rendered| {
+        let updated = rendered.0.into_par_iter().map(|rendered| {
             let old = before
                 .iter()
                 .find(|old| old.tree.target == rendered.tree.target);
