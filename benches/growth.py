@@ -42,7 +42,10 @@ COMMANDS = {
     "explain FILE": (["explain", "charts/service0/values.yaml"], "app0000"),
     "get targets": (["get", "targets"], "t0"),
     "get images": (["get", "images"], "nginx"),
-    "import argocd": (["import", "argocd", "argocd", "--dry-run", "--offline", "--repo-url", SOURCE_URL], "would import"),
+    "import argocd": (
+        ["import", "argocd", "argocd", "--dry-run", "--offline", "--repo-url", SOURCE_URL],
+        "would import",
+    ),
     "plan": (["plan", "-e", "bench"], "u9-0"),
     "status": (["status", "-e", "bench"], "u9-0"),
 }

@@ -27,7 +27,15 @@ class Watch:
         self.project = project
         self.targets = targets
         self.output = project.root.with_suffix(".out")
-        self.argv: list[object] = [nyl, "render-tree", "--all-targets", "--output-dir", self.output, "--progress", "off"]
+        self.argv: list[object] = [
+            nyl,
+            "render-tree",
+            "--all-targets",
+            "--output-dir",
+            self.output,
+            "--progress",
+            "off",
+        ]
         self.process = subprocess.Popen(
             [*map(str, self.argv), "--watch"],
             cwd=project.root,
