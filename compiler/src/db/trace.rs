@@ -136,6 +136,11 @@ impl<'db> Tracer<'db> {
         held.get(self.db, || make_again(self))
     }
 
+    /// Runs `work` where salsa's attached database is this one, as it always is within a query.
+    pub(crate) fn attached<T>(&self, work: impl FnOnce() -> T) -> T {
+        salsa::attach(self.db, work)
+    }
+
     /// Returns what the targets share, if several are being rendered.
     pub(crate) fn sharing(&self) -> Option<Arc<Sharing>> {
         sharing(self.db)

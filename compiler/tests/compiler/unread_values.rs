@@ -143,6 +143,19 @@ fn a_file_stays_while_anything_reads_it_or_it_is_accepted() {
 }
 
 #[test]
+fn a_file_stays_while_its_chart_is_switched_off_for_its_target() {
+    let mut project = project("");
+    let chart = chart("web", BY_TARGET);
+    project.write_release(
+        "web",
+        &format!("{{% if values.color == 'red' %}}\n{chart}{{% endif %}}\n"),
+    );
+    project.world.write("values/prod.yaml", "a: 1\n");
+    project.world.write("values/prdo.yaml", "a: 1\n");
+    assert_eq!(refused(&mut project), ["values/prdo.yaml"]);
+}
+
+#[test]
 fn an_entry_that_is_written_out_fits_no_other_file() {
     let mut project = project("");
     let lookalike = config_map("names", "a: '{{ values.color }}.yaml'");

@@ -268,9 +268,9 @@ impl Object for TemplateContext {
     }
 }
 
-/// minijinja wants objects that borrow nothing, so the database comes from the query that is running.
+/// minijinja wants objects that borrow nothing, so the database is attached to the thread.
 pub(super) fn with_database<T>(work: impl FnOnce(&dyn Db) -> T) -> T {
-    salsa::with_attached_database(work).expect("templates are rendered inside queries")
+    salsa::with_attached_database(work).expect("a render attaches its database")
 }
 
 /// `release` or `group`. It is a mapping like any other, but for not being printed whole.

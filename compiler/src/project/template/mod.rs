@@ -137,7 +137,7 @@ impl Tracer<'_> {
             context: &context,
             undefined,
         };
-        let outcome = run.output(format);
+        let outcome = self.attached(|| run.output(format));
         let mut reads = std::mem::take(&mut *context.reads());
         for fact in reads.facts.drain(..) {
             self.note(fact);
