@@ -210,6 +210,10 @@ impl Compiler {
         rendered: &[Rendering<'_>],
         acceptances: &mut Acceptances,
     ) -> Diagnostics {
+        // A render without a target must not search the project.
+        if rendered.is_empty() {
+            return Vec::new();
+        }
         let is_accepted = |file: &Place| {
             acceptances
                 .clone()

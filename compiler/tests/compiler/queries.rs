@@ -68,6 +68,16 @@ fn without_an_edit_only_the_queries_that_look_outside_run() {
 }
 
 #[test]
+fn a_file_without_a_target_is_rendered_without_a_search_of_the_project() {
+    let project = Project::new();
+    project.world.write("plain.yaml", config_map("c", "a: b"));
+    project.observed.compiler.file("plain.yaml", None).unwrap();
+    let executed = project.observed.take_executed();
+    assert!(executed.iter().any(|name| name == "read_manifests"));
+    assert!(!executed.iter().any(|name| name == "checked_targets"));
+}
+
+#[test]
 fn a_comment_in_a_control_file_runs_nothing_costly() {
     let mut project = rendered_project();
     project
