@@ -1,4 +1,4 @@
-//! Gives the program an identity that changes with any of its source, for the cache's keys.
+//! Gives the program an identity that changes with any of its source, for the cache's keys, and chooses how it is linked.
 
 use std::path::Path;
 
@@ -27,5 +27,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
     }
     println!("cargo::rustc-env=NYL_BUILD={}", hasher.finalize());
+
+    // The loader would patch over 100,000 pointers at each start, which is a tenth of a small unchanged render.
+    let target = std::env::var("TARGET")?;
+    if target.ends_with("-linux-gnu") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     Ok(())
 }
