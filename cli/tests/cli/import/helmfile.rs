@@ -247,16 +247,43 @@ fn no_command_runs_in_a_file_that_an_address_or_a_link_leads_to() {
         assert!(!ran.exists(), "{head}");
         run.exits(1).says("by a URL or an absolute path");
     }
-    import(
-        &sandbox,
-        &format!("{{{{ tpl (readFile \"{far}/h.yaml.gotmpl\") . }}}}\n"),
-    )
-    .exits(1);
-    assert!(!ran.exists());
+    for read in [
+        &*format!("readFile \"{far}/h.yaml.gotmpl\""),
+        &format!("\"{far}/h.yaml.gotmpl\" | readFile"),
+        r#"readFile (printf "%s/h.yaml.gotmpl" (env "FAR"))"#,
+        r#"list (env "FAR") "h.yaml.gotmpl" | join "/" | readFile"#,
+    ] {
+        let run = import(
+            &sandbox,
+            &format!("{{{{ tpl ({read}) . | quote | print \"# \" }}}}\n{good}"),
+        );
+        assert!(!ran.exists(), "{read}");
+        run.exits(1).says("far/h.yaml.gotmpl");
+    }
     for (link, target) in [("out", far.as_str()), ("in", "sub")] {
         std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
         import(&sandbox, &format!("helmfiles: ['{link}/h*']\n{good}")).exits(1);
         assert!(!ran.exists(), "{link}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm and helmfile"]
+fn a_computed_path_still_reads_a_file_of_the_repository() {
+    let sandbox = project();
+    let absolute = sandbox.path("").canonicalize().unwrap();
+    sandbox.write("web.txt", "found").write(
+        "v.yaml.gotmpl",
+        "later: {{ readFile (print .Release.Name \".txt\") }}\n",
+    );
+    let helmfile = format!(
+        "releases:\n- name: web\n  namespace: web\n  chart: ./chart\n  values:\n  - v.yaml.gotmpl\n  \
+         - near: {{{{ \"web.txt\" | readFile }}}}\n    far: {{{{ readFile (print {absolute:?} \"/web.txt\") }}}}\n"
+    );
+    import(&sandbox, &helmfile);
+    let values = values_of(&sandbox, "/helmfile/web/");
+    for key in ["later", "near", "far"] {
+        assert_eq!(values[key], "found", "{key}");
     }
 }
 

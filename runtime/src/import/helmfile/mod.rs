@@ -5,6 +5,7 @@ mod escapes;
 mod locate;
 mod outside;
 mod program;
+mod reads;
 mod release;
 mod stage;
 mod templates;

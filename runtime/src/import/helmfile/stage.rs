@@ -17,8 +17,8 @@ use nyl_host::files::{io_problem, private_folder};
 use nyl_yaml::Value;
 use regex::bytes::Regex;
 
-use super::escapes;
 use super::outside::{COMMAND, variables_in};
+use super::{escapes, reads};
 use crate::import::repository::{Checkout, Snapshot};
 
 /// What the name of an event gains in the mirror.
@@ -34,8 +34,6 @@ static EVENTS: LazyLock<Regex> = LazyLock::new(|| {
 });
 static EVENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\b(prepare|cleanup)\b").expect("the pattern is valid"));
-static ABSOLUTE_READ: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?-u)(\breadFile +["`])/"#).expect("the pattern is valid"));
 
 /// A temporary folder for helmfile, which is removed when this is dropped.
 pub(super) struct Stage {
@@ -92,7 +90,10 @@ impl Stage {
             && let Ok(text) = fs::read(file)
         {
             self.variables.extend(variables_in(&text).map(|it| it.0));
-            let disarmed = self.reading_from_mirror(disarm(&text), &text);
+            let disarmed = disarm(&text);
+            let mirror = self.mirror.to_string_lossy();
+            let disarmed =
+                reads::redirected(disarmed.as_ref().unwrap_or(&text), &mirror).or(disarmed);
             let guarded = escapes::guarded(file, disarmed.as_ref().unwrap_or(&text));
             if let Some(text) = guarded.or(disarmed) {
                 return fs::write(self.path_of(file), text);
@@ -103,19 +104,6 @@ impl Stage {
             return symlink(self.path_of(&file.canonicalize()?), self.path_of(file));
         }
         symlink(file, self.path_of(file))
-    }
-
-    /// Has each `readFile` of an absolute path read from the mirror, since `tpl` may run what it reads.
-    fn reading_from_mirror(&self, disarmed: Option<Vec<u8>>, text: &[u8]) -> Option<Vec<u8>> {
-        let mirror = self.mirror.as_os_str().as_encoded_bytes();
-        let text = disarmed.as_deref().unwrap_or(text);
-        if !ABSOLUTE_READ.is_match(text) {
-            return disarmed;
-        }
-        let moved = ABSOLUTE_READ.replace_all(text, |call: &regex::bytes::Captures<'_>| {
-            [&call[1], mirror, b"/"].concat()
-        });
-        Some(moved.into_owned())
     }
 
     pub(super) fn empty_chart(&self) -> PathBuf {
@@ -134,8 +122,9 @@ impl Stage {
 
     /// Returns what helmfile would have printed without the mirror.
     pub(super) fn restore(&self, printed: &str) -> String {
-        printed
-            .replace(&*self.mirror.to_string_lossy(), "")
+        let mirror = self.mirror.to_string_lossy();
+        reads::restored(printed, &mirror)
+            .replace(&*mirror, "")
             .replace(DISARMED, "")
             .replace(UNDEFINED, "")
     }
