@@ -271,10 +271,20 @@ fn reads_values_whole(folder: &std::path::Path) -> Result<bool> {
     let is_whole = |line: &str| {
         let mut after = line.split(".Values").skip(1);
         after.any(|rest| !rest.starts_with('.')) && walkers.iter().any(|it| line.contains(it))
+            || has_context_as_key(line)
     };
     let files = read_folder(folder)?;
     let mut templates = files.iter().filter(|(path, _)| path.contains("templates/"));
     Ok(templates.any(|(_, bytes)| String::from_utf8_lossy(bytes).lines().any(is_whole)))
+}
+
+/// Returns whether a `dict` gets the whole context in the place of a key, and so prints it.
+fn has_context_as_key(line: &str) -> bool {
+    line.split("dict ").skip(1).any(|rest| {
+        let operands = rest.split(['(', ')', '|', '}']).next().unwrap_or_default();
+        let mut keys = operands.split_whitespace().step_by(2);
+        keys.any(|key| matches!(key, "$" | "."))
+    })
 }
 
 fn add_leaves(value: &Value, path: Path, leaves: &mut Vec<Path>) {

@@ -255,3 +255,22 @@ fn a_key_that_a_template_makes_from_a_secret_is_not_named() {
     );
     assert_eq!(warnings(project).len(), 2);
 }
+
+#[test]
+fn a_key_in_a_branch_of_a_text_for_tpl_is_no_slip() {
+    let branch = "{{ if .Values.tls }}{{ .Values.cert }}{{ .Values.db.ca }}{{ end }}";
+    let given = "db: {ca: a, other: b}, cert: c";
+    let written = format!("{given}, config: '{{% raw %}}{branch}{{% endraw %}}'");
+    for (default, file, values) in [
+        ("", "", &*written),
+        (branch, "", given),
+        ("", branch, given),
+    ] {
+        let defaults = format!("tls: false\ndb: {{user: a}}\nconfig: '{default}'");
+        let actions =
+            "{{ .Values.db.user }}{{ tpl .Values.config . }}{{ tpl (.Files.Get \"f\") . }}";
+        let project = &mut project(&defaults, actions);
+        project.world.write("c/f", file);
+        assert_eq!(unused(project, values), "db.other", "{values}");
+    }
+}

@@ -1,9 +1,12 @@
-//! The keys that the text of a chart's templates names. A key in a branch that was not taken is no slip.
+//! The keys that a chart's templates name, and the texts that it may hand to `tpl`. A key in a branch that was not
+//! taken is no slip.
 
 use std::collections::BTreeSet;
 
-use memchr::memmem::find_iter;
+use memchr::memmem::{find, find_iter};
+use nyl_yaml::Value as Data;
 
+use super::children;
 use super::declared::{GLOBAL, Keys, subcharts};
 use crate::Chart;
 
@@ -13,21 +16,35 @@ const VALUES: &str = "Values";
 /// The templates that may read one mapping among the values, each with the name that the mapping has there.
 pub(super) struct Mentions<'c> {
     sources: Vec<(&'c str, &'c [u8])>,
+    /// The given values that a chart may hand to `tpl`.
+    given: Vec<&'c [u8]>,
 }
 
 impl<'c> Mentions<'c> {
-    pub(super) fn of(chart: &'c Chart, path: &Keys<'c>) -> Self {
+    pub(super) fn of(chart: &'c Chart, given: &'c Data, path: &Keys<'c>) -> Self {
         let mut mentions = Self {
             sources: Vec::new(),
+            given: Vec::new(),
         };
+        add_templates(given, &mut mentions.given);
         mentions.add(chart, path);
         mentions
     }
 
     fn add(&mut self, chart: &'c Chart, path: &Keys<'c>) {
         let called = path.iter().rev().find_map(|key| *key).unwrap_or(VALUES);
-        let sources = chart.templates.iter().map(|file| (called, file.source()));
-        self.sources.extend(sources);
+        let mut texts = self.given.clone();
+        texts.extend(chart.templates.iter().map(|file| file.source()));
+        texts.extend(
+            chart
+                .files
+                .values()
+                .map(|it| &**it)
+                .filter(|it| is_template(it)),
+        );
+        add_templates(&chart.values, &mut texts);
+        self.sources
+            .extend(texts.into_iter().map(|text| (called, text)));
         for (name, subchart) in subcharts(chart) {
             match path {
                 _ if subchart.metadata.is_library() => self.add(subchart, path),
@@ -75,6 +92,23 @@ impl<'c> Mentions<'c> {
             })
         })
     }
+}
+
+/// Adds each text below `value` that is a template.
+fn add_templates<'d>(value: &'d Data, texts: &mut Vec<&'d [u8]>) {
+    match value {
+        Data::String(text) if is_template(text.as_bytes()) => texts.push(text.as_bytes()),
+        _ => {
+            for (_, _, inner) in children(value) {
+                add_templates(inner, texts);
+            }
+        }
+    }
+}
+
+/// Returns whether a text has an action that may read values. Dashboards and alerts have other ones.
+fn is_template(text: &[u8]) -> bool {
+    find(text, b"{{").is_some() && find(text, VALUES.as_bytes()).is_some()
 }
 
 fn is_in_word(byte: &u8) -> bool {

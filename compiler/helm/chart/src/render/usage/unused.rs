@@ -54,6 +54,7 @@ pub(in crate::render) fn find_unused(
     add_switches(root.chart, given, given, &mut read);
     let mut search = UnusedSearch {
         root,
+        given,
         read,
         found: Vec::new(),
     };
@@ -63,6 +64,7 @@ pub(in crate::render) fn find_unused(
 
 struct UnusedSearch<'s, 'a> {
     root: &'s ChartInstance<'a>,
+    given: &'s Data,
     read: KeySet,
     found: Vec<UnusedValue>,
 }
@@ -71,11 +73,12 @@ impl UnusedSearch<'_, '_> {
     /// Looks at the keys in the value at `path`. `is_read` is whether the templates got as far as that value.
     fn visit(&mut self, value: &Data, path: &Path, is_read: bool) {
         let chart = self.root.chart;
+        let given = self.given;
         let keys = keys_of(path);
         let is_reached = takes_part(self.root, &keys).unwrap_or(is_read);
         let defaults = LazyCell::new(|| declared_keys(chart, &keys, false));
         let declared = LazyCell::new(|| declared_keys(chart, &keys, true));
-        let mentions = LazyCell::new(|| Mentions::of(chart, &keys));
+        let mentions = LazyCell::new(|| Mentions::of(chart, given, &keys));
         let mentioned = LazyCell::new(|| mentions.direct());
         for (step, key, inner) in children(value) {
             let is_read = holds_read(&self.read, key, inner);
