@@ -145,6 +145,28 @@ fn a_policy_of_one_release_holds_for_the_others_and_stops_a_render() {
 }
 
 #[test]
+fn a_rendered_binding_that_misses_its_policy_is_reported_unless_the_cluster_may_have_that() {
+    let policy = project().read("policies/images.yaml");
+    let (definition, binding) = policy.split_once("---\n").unwrap();
+    for (definition, named, status) in [
+        (definition, "pinned-image", 1),
+        (definition, "tags", 1),
+        ("", "tags", 0),
+    ] {
+        let binding = binding.replace("policyName: pinned-images", &format!("policyName: {named}"));
+        let sandbox = project();
+        sandbox
+            .write("nyl.toml", "")
+            .append("apps/web.yaml", &format!("---\n{definition}---\n{binding}"));
+        let run = validate(&sandbox).exits(status);
+        if status == 1 {
+            run.says("NYL-POLICY-UNBOUND")
+                .says("did you mean `pinned-images`?");
+        }
+    }
+}
+
+#[test]
 fn no_slip_in_a_policy_file_passes_in_silence() {
     let file = "policies/images.yaml";
     for (path, old, new, said) in [

@@ -30,7 +30,7 @@ codes! {
         "An object breaks a ValidatingAdmissionPolicy whose binding only warns.",
         "correct the object";
     POLICY_UNBOUND: Finding = "NYL-POLICY-UNBOUND",
-        "A policy in `[validation] policies` has no binding, a binding there has no policy, or a file or an object there has no use.",
+        "A policy in `[validation] policies` has no binding, a binding has no policy, or a file or an object there has no use.",
         "add a ValidatingAdmissionPolicyBinding with the policy's name as its `policyName`";
     POLICY_RULE: Finding = "NYL-POLICY-RULE",
         "A rule of a policy or a binding names an API group, a version or a resource that does not exist, so it matches nothing.",

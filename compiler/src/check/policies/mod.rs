@@ -45,12 +45,14 @@ pub(super) fn check(
     let mut set = PolicySet::new(find)?;
     let mut warnings = PolicyWarnings {
         unbound: slips::without_effect(files, &set),
-        slips: Vec::new(),
+        slips: slips::misnamed_policies(files, &set),
     };
     if set.bound.is_empty() {
         return Ok(warnings);
     }
-    warnings.slips = slips::unknown_resources(world, examination, files, &set)?;
+    warnings
+        .slips
+        .extend(slips::unknown_resources(world, examination, files, &set)?);
 
     let cluster_scoped = examination.cluster_scoped_kinds();
     let scopes = Scopes::new(&cluster_scoped, examination.listed_as_cluster_scoped());

@@ -69,6 +69,29 @@ pub(super) fn without_effect(files: &PolicyFiles, set: &PolicySet) -> Diagnostic
     warnings
 }
 
+/// Warns of each rendered binding whose policy is missing, where another seems to be meant: one with a near name, or
+/// one that nothing binds. Otherwise the cluster may have the policy.
+pub(super) fn misnamed_policies(files: &PolicyFiles, set: &PolicySet) -> Diagnostics {
+    let names = || set.policies.keys().map(String::as_str);
+    let unbound = names().find(|name| set.bindings.iter().all(|it| it.policy_name != *name));
+    let mut warnings = Vec::new();
+    for binding in &set.bindings {
+        let named = &binding.policy_name;
+        if set.policies.contains_key(named) || files.named(BINDING, &binding.name).is_some() {
+            continue;
+        }
+        if let Some(meant) = nearest(named, names()).or(unbound) {
+            let message = format!(
+                "{BINDING} {}: there is no policy `{named}`, so it checks nothing",
+                binding.name
+            );
+            let warning = Diagnostic::warning(codes::POLICY_UNBOUND, message);
+            warnings.push(warning.fix(did_you_mean(meant)).about(&*binding.name));
+        }
+    }
+    warnings
+}
+
 /// Says that a policy or a rule could not be evaluated. It is a warning if the policy's author can help it.
 pub(in crate::check) fn notice(files: &PolicyFiles, unchecked: &Unchecked) -> Option<Diagnostic> {
     let code = codes::EXPRESSION_UNCHECKED;
