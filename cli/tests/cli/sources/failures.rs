@@ -112,7 +112,7 @@ fn each_way_in_which_a_download_fails_is_named_and_nothing_of_it_is_kept() {
 }
 
 #[test]
-fn a_manifest_without_objects_is_warned_of_in_every_run() {
+fn a_manifest_without_objects_is_refused_in_every_run_unless_accepted() {
     let sandbox = project();
     let server = Server::https();
     for (number, body) in ["", "\u{feff}\r\n", "---\n# Moved\n---\n"]
@@ -124,10 +124,12 @@ fn a_manifest_without_objects_is_warned_of_in_every_run() {
         for _ in ["cold", "warm"] {
             sandbox
                 .render(&[])
-                .succeeds()
-                .says(&format!("warning[NYL-SOURCE-EMPTY]: {url}"))
-                .says("apps/crds.yaml");
+                .exits(1)
+                .says(&format!("error[NYL-SOURCE-EMPTY]: {url}"));
         }
+        sandbox
+            .render(&["--accept", "NYL-SOURCE-EMPTY=apps/crds.yaml"])
+            .succeeds();
     }
     let url = server.file("/m.yaml", format!("# First\n{}", config_map("m", "")));
     sandbox

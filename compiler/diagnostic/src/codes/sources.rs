@@ -17,8 +17,8 @@ codes! {
     SOURCE_CONTENT: Source = "NYL-SOURCE-CONTENT",
         "A server answered with something other than the index, chart or manifest that was asked for.",
         "check that the address names the content itself, not a page about it";
-    SOURCE_EMPTY: Source = "NYL-SOURCE-EMPTY",
-        "A RemoteManifest's URL answered with no document, so whatever it held before leaves the tree.",
+    SOURCE_EMPTY: Refusal = "NYL-SOURCE-EMPTY",
+        "A RemoteManifest's URL answered with no document, so whatever it held before would leave the tree.",
         "check the address; once the server has the file again, fetch it with --refresh or `nyl vendor --refresh`";
     SOURCE_ARCHIVE: Source = "NYL-SOURCE-ARCHIVE",
         "An archive or a Git tree is damaged, or has a path or a link that leaves it.",
