@@ -215,7 +215,12 @@ impl<'m> Expander<'m, '_, '_> {
         identity: Identity,
         own: &Lineage<'m>,
     ) -> Outcome<()> {
-        let mut yielded = own.through(identity, &job.detail());
+        let mut described = format!("{identity}{}", job.detail());
+        for source in job.sources() {
+            let address = source.address();
+            described = described.replace(address, &self.tracer.variables_read().address(address));
+        }
+        let mut yielded = own.through(identity, described);
         if self.keeps_makers {
             yielded.maker = Some(Rc::new(Maker {
                 generator: Made::of(document, own),

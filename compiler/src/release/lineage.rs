@@ -63,15 +63,16 @@ impl<'m> Lineage<'m> {
         }
     }
 
-    /// Returns the lineage of what `generator` yields, given that this is its own. `detail` follows its name.
-    pub(super) fn through(&self, generator: Identity, detail: &str) -> Self {
+    /// Returns the lineage of what `generator` yields, given that this is its own. `described` is what comments and
+    /// messages call it.
+    pub(super) fn through(&self, generator: Identity, described: String) -> Self {
         let mut ancestry = Ancestry::clone(&self.ancestry);
         ancestry.comments += &self.own_comments();
         ancestry.comments += &provenance(
             "Resource",
-            &format!("{} {generator}{detail}", generator.api_version),
+            &format!("{} {described}", generator.api_version),
         );
-        ancestry.generators.push(format!("{generator}{detail}"));
+        ancestry.generators.push(described);
         ancestry.parent = Some(generator);
         Self {
             root: self.root,

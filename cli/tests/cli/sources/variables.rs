@@ -2,13 +2,13 @@
 
 use super::server::Server;
 use super::{packaged, project};
-use crate::sandbox::config_map;
+use crate::sandbox::{Sandbox, config_map, release};
 
 const ALLOW: &str = "--allow-secret-inputs";
 const TOKEN: &str = "k7-tell-nobody";
 
 #[test]
-fn it_stays_out_of_the_cache_and_the_vendor_folder() {
+fn it_stays_out_of_the_cache_the_vendor_folder_and_the_tree() {
     let mut sandbox = project();
     let server = Server::https();
     sandbox.env.insert("NYL_TOKEN".into(), TOKEN.into());
@@ -30,16 +30,7 @@ fn it_stays_out_of_the_cache_and_the_vendor_folder() {
     sandbox.write("nyl.toml", "[vendor]\nmode = 'preferred'\n");
     sandbox.nyl(&["vendor", ALLOW]).succeeds().never_says(TOKEN);
     sandbox.nyl(&["vendor", ALLOW, "--check"]).succeeds();
-    for folder in [
-        ".nyl/cache/gitops/v1/records",
-        ".nyl/cache/sources",
-        "vendor",
-    ] {
-        assert_eq!(
-            sandbox.files_with(folder, TOKEN),
-            [] as [&std::path::Path; 0]
-        );
-    }
+    assert_nowhere(&sandbox, TOKEN);
 
     // A lock that was written with the value loses it.
     let lock = sandbox.read("vendor/lock.yaml");
@@ -75,15 +66,39 @@ fn so_does_what_a_filter_makes_of_it() {
         sandbox.write("nyl.toml", "[vendor]\nmode = 'preferred'\n");
         sandbox.nyl(&["vendor", ALLOW]).succeeds().never_says(form);
         sandbox.nyl(&["vendor", ALLOW, "--check"]).succeeds();
-        for folder in [
-            ".nyl/cache/gitops/v1/records",
-            ".nyl/cache/sources",
-            "vendor",
-        ] {
-            assert_eq!(
-                sandbox.files_with(folder, form),
-                [] as [&std::path::Path; 0]
-            );
-        }
+        assert_nowhere(&sandbox, form);
+    }
+}
+
+#[test]
+fn it_stays_out_of_the_comments_of_a_component() {
+    let mut sandbox = project();
+    let server = Server::https();
+    sandbox.env.insert("NYL_TOKEN".into(), TOKEN.into());
+    let charts = server.charts(&[packaged("db", "1.0.0")]);
+    let component = format!(
+        "---\napiVersion: components.k8s.nyl/v1\nkind: '{charts}?key={{{{ env.NYL_TOKEN }}}}#db@1.0.0'\n\
+         metadata: {{name: db, namespace: db}}\nspec: {{}}\n"
+    );
+    sandbox.write("apps/db.yaml", release("db", &component));
+    sandbox.render(&[ALLOW]).succeeds();
+    assert!(sandbox.tree().values().any(|it| it.contains("?key=***#db")));
+    assert!(sandbox.tree().values().all(|it| !it.contains(TOKEN)));
+}
+
+#[track_caller]
+fn assert_nowhere(sandbox: &Sandbox, text: &str) {
+    for folder in [
+        ".nyl/cache/gitops/v1/records",
+        ".nyl/cache/sources",
+        "vendor",
+    ] {
+        assert_eq!(
+            sandbox.files_with(folder, text),
+            [] as [&std::path::Path; 0]
+        );
+    }
+    for (path, content) in sandbox.tree() {
+        assert!(!content.contains(text), "{path}");
     }
 }

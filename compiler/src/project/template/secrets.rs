@@ -1,6 +1,8 @@
 //! Keeps the secrets that a template has read out of the addresses of remote sources.
 
-use nyl_diagnostic::{Diagnostic, codes};
+use std::sync::Arc;
+
+use nyl_diagnostic::{Diagnostic, Redactor, codes};
 use nyl_yaml::Value;
 
 use super::{ContextValue, look_up};
@@ -12,23 +14,14 @@ const SHORTEST_IN_QUERY: usize = 4;
 /// both happen to have, such as `postgres`.
 const SHORTEST_ANYWHERE: usize = 16;
 
-impl Tracer<'_> {
+impl<'db> Tracer<'db> {
     /// Refuses an address that holds one of the secrets that were read, because addresses are logged, cached and
     /// locked.
     pub(crate) fn refuse_secret_in(&mut self, address: &str) -> Result<(), Diagnostic> {
-        let reads: Vec<_> = self
-            .facts()
-            .filter(|fact| matches!(fact, Fact::Context { .. }))
-            .cloned()
-            .collect();
-        for fact in reads {
-            let Fact::Context { path, whole } = &fact else {
-                continue;
-            };
-            let found = self.read(fact.clone(), |db, scope| look_up(db, scope, path, *whole));
+        for (root, found) in self.context_reads() {
             let secret = match found {
-                Ok(ContextValue::Value(value)) if &*path[0] == "secrets" => value,
-                Ok(ContextValue::Secret(value)) => value,
+                ContextValue::Value(value) if &*root == "secrets" => value,
+                ContextValue::Secret(value) => value,
                 _ => continue,
             };
             if shows(address, secret) {
@@ -39,6 +32,32 @@ impl Tracer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns the environment variables that were read. One in an address may be a token.
+    pub(crate) fn variables_read(&mut self) -> Redactor {
+        let mut variables = Redactor::default();
+        for (root, found) in self.context_reads() {
+            if let ("env", ContextValue::Value(value)) = (&*root, found) {
+                variables.add_leaves(value);
+            }
+        }
+        variables
+    }
+
+    /// Returns what templates have read so far, each with the variable that it is a part of.
+    fn context_reads(&mut self) -> Vec<(Arc<str>, &'db ContextValue)> {
+        let is_read = |fact: &&Fact| matches!(fact, Fact::Context { .. });
+        let mut reads = Vec::new();
+        for fact in Vec::from_iter(self.facts().filter(is_read).cloned()) {
+            if let Fact::Context { path, whole } = &fact
+                && let Ok(found) =
+                    self.read(fact.clone(), |db, scope| look_up(db, scope, path, *whole))
+            {
+                reads.extend(path.first().map(|root| (root.clone(), found)));
+            }
+        }
+        reads
     }
 }
 
