@@ -225,6 +225,33 @@ fn a_secret_that_the_helm_program_changes_is_a_rotation() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_token_that_the_helm_program_draws_outside_a_secret_is_guarded_and_masked() {
+    let external = ["--helm-engine", "external"];
+    let cold = [&external[..], &["--no-cache"]].concat();
+    let object = |data: &str| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n  \
+             annotations: {{roll: r{{{{ randAlpha 8 }}}}}}\ndata:\n  {data}\n"
+        )
+    };
+    let site = Site::with_drawing_chart(&object("token: tk{{ randAlphaNum 24 }}"));
+    site.publish(&external).fails("NYL-HAZARD-SECRET");
+    site.publish(&[&external[..], &ACCEPT].concat()).succeeds();
+    site.publish(&external).succeeds();
+    site.publish(&cold).fails("NYL-HAZARD-ROTATION");
+    site.diff(&cold)
+        .succeeds()
+        .says("token: ")
+        .never_says("token: tk");
+
+    let site = Site::with_drawing_chart(&object("at: '{{ now }}'"));
+    for _ in ["first", "again"] {
+        site.publish(&cold).succeeds();
+    }
+}
+
+#[test]
 fn a_renamed_target_is_refused_until_it_names_its_earlier_self_and_then_keeps_its_values() {
     let site = published(PASSWORD);
     let first = value(&site.show(SECRET));

@@ -102,7 +102,7 @@ impl Path {
     }
 
     /// Yields the keys on the way, and leaves out the positions in lists.
-    pub(crate) fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
             FieldStep::Key(key) => Some(key.as_str()),
             FieldStep::Index(_) => None,
@@ -146,7 +146,7 @@ impl fmt::Display for Path {
 
 /// Returns the innermost fields that differ. A mapping with other keys, or a list of another
 /// length, differs as a whole.
-pub(crate) fn differences(left: &Data, right: &Data) -> Vec<Path> {
+pub fn differences(left: &Data, right: &Data) -> Vec<Path> {
     let mut found = Vec::new();
     add_differences(left, right, &mut Path::default(), &mut found);
     found

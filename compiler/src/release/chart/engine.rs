@@ -1,6 +1,6 @@
 //! Renders a chart with the built-in engine, with the `helm` program, or with both.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use nyl_cache::Digest;
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
@@ -115,6 +115,18 @@ fn pack_manifests(tracer: &Tracer<'_>, manifests: &[Manifest]) -> Pack {
     writer.finish()
 }
 
+/// Returns the objects in what the `helm` program printed, with the items of each list.
+fn printed_objects(text: &str) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for object in read_stream(text).flat_map(|manifest| manifest.objects.unwrap_or_default()) {
+        match object.value["items"].as_array() {
+            Some(items) => objects.extend(items.iter().cloned()),
+            None => objects.push(Arc::unwrap_or_clone(object.value)),
+        }
+    }
+    objects
+}
+
 /// One render of a chart while it runs.
 struct ChartRender<'j, 'db> {
     tracer: &'j mut Tracer<'db>,
@@ -220,7 +232,7 @@ impl<'j, 'db: 'j> ChartRender<'j, 'db> {
             .into_iter()
             .collect();
         Ok(ChartOutput {
-            generated: self.untraced_secrets(&text)?,
+            generated: self.untraced_values(&text)?,
             text: Some(self.tracer.keep(text.into_bytes())),
             owner: self.owner.cloned(),
             warnings,
@@ -228,25 +240,32 @@ impl<'j, 'db: 'j> ChartRender<'j, 'db> {
         })
     }
 
-    /// Compares the Secrets that the `helm` program printed with the baseline's, if the chart may draw.
-    fn untraced_secrets(&mut self, text: &str) -> Result<ChartValues, Diagnostic> {
+    /// Compares what the `helm` program printed with the baseline, if the chart may draw: all of each Secret, and
+    /// elsewhere the fields that a second run prints otherwise.
+    fn untraced_values(&mut self, text: &str) -> Outcome<ChartValues> {
         let Some(owner) = self.owner else {
             return Ok(Vec::new());
         };
+        let again = printed_objects(&self.run_helm()?);
+        let mut again = again
+            .iter()
+            .map(|it| (ObjectName::of(it), it))
+            .collect::<Vec<_>>();
         let mut baseline = OwnBaseline::new(self.tracer, owner);
-        let mut secrets = Vec::new();
-        for object in read_stream(text).flat_map(|manifest| manifest.objects.unwrap_or_default()) {
-            let items = object.value["items"].as_array().into_iter().flatten();
-            for value in items.chain([&*object.value]) {
-                secrets.extend(
-                    baseline
-                        .untraced(value)
-                        .map(|it| (ObjectName::of(value), it)),
-                );
-            }
+        let mut found = Vec::new();
+        for object in printed_objects(text) {
+            let name = ObjectName::of(&object);
+            // An object whose name is random has no namesake.
+            let twin = (again.iter().position(|(other, _)| *other == name))
+                .or_else(|| again.iter().position(|(other, _)| other.kind == name.kind))
+                .map(|at| again.remove(at).1);
+            let values = baseline
+                .untraced(&object)
+                .or_else(|| baseline.varying(&object, twin?));
+            found.extend(values.map(|values| (name, values)));
         }
         baseline.finish()?;
-        Ok(secrets)
+        Ok(found)
     }
 
     /// Returns whether the chart might draw a random value. The program does not tell what it drew, so any mention of

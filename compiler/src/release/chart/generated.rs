@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use nyl_diagnostic::Diagnostic;
-use nyl_helm::compare::{FieldStep, Path};
+use nyl_helm::compare::{FieldStep, Path, differences};
 use nyl_helm::generated::{Baseline, Fate, GeneratedField, GeneratedObject, ObjectName, Obstacle};
-use nyl_yaml::Value;
+use nyl_yaml::{Map, Value};
 use serde::{Deserialize, Serialize};
 
 use super::RandomOwner;
@@ -13,6 +13,9 @@ use super::baseline::EarlierObject;
 use crate::db::Tracer;
 use crate::db::world::EarlierName;
 use crate::project::control::ApplicationGroup;
+
+/// How many digits two readings of the clock in a row have in common at least, in any format.
+const DIGITS_OF_DATE: usize = 6;
 
 /// The fields of one object that a chart generated, and what became of their published values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +25,8 @@ pub struct GeneratedValues {
     pub earlier_name: Option<String>,
     /// Whether this is a Secret of which nyl cannot tell what is generated: the `helm` program printed it for a chart
     /// that may draw, or its chart was given generated values by another. `fields` then has all its keys. None is
-    /// marked as secret, and each that changes is a rotation.
+    /// marked as secret, and each that changes is a rotation. In another kind that the program printed, they are the
+    /// fields that differ between two of its runs.
     pub is_untraced: bool,
 }
 
@@ -79,32 +83,54 @@ impl<'b, 'db> OwnBaseline<'b, 'db> {
         if name.kind != "Secret" || !name.group.is_empty() || self.omits(object) {
             return None;
         }
+        let mut paths = Vec::new();
+        for section in ["data", "stringData"] {
+            for key in object[section].as_object().into_iter().flat_map(Map::keys) {
+                paths.push(Path(
+                    [section, key].map(|key| FieldStep::Key(key.into())).into(),
+                ));
+            }
+        }
+        Some(self.compared(object, paths, false))
+    }
+
+    /// Compares the fields with the baseline's in which `object` differs from `again`, which is a second render of it.
+    /// It returns `None` if none of them can be a password.
+    pub(super) fn varying(&mut self, object: &Value, again: &Value) -> Option<GeneratedValues> {
+        let mut paths = differences(object, again);
+        paths.retain(|path| may_be_password(path, [object, again]));
+        (!paths.is_empty() && !self.omits(object)).then(|| self.compared(object, paths, true))
+    }
+
+    fn compared(&mut self, object: &Value, paths: Vec<Path>, is_secret: bool) -> GeneratedValues {
+        let name = ObjectName::of(object);
         let earlier = self.objects(&name).pop().unwrap_or_default();
         let is_rotated = self.is_rotated(&name, None);
         let mut fields = Vec::new();
-        for section in ["data", "stringData"] {
-            for (key, value) in object[section].as_object().into_iter().flatten() {
-                let fate = match &earlier[section][key] {
-                    same if same == value => Fate::Kept,
-                    Value::Null => Fate::New,
-                    _ if is_rotated => Fate::Requested,
-                    _ => Fate::Rotated {
-                        why: Obstacle::Untraced,
-                    },
-                };
-                fields.push(GeneratedField {
-                    path: Path([section, key].map(|key| FieldStep::Key(key.into())).into()),
-                    is_secret: false,
-                    fate,
-                    expires: None,
-                });
-            }
+        for path in paths {
+            let published = path
+                .follow(object, &earlier)
+                .and_then(|it| it.get(&earlier));
+            let fate = match published.unwrap_or(&Value::Null) {
+                same if path.get(object) == Some(same) => Fate::Kept,
+                Value::Null => Fate::New,
+                _ if is_rotated => Fate::Requested,
+                _ => Fate::Rotated {
+                    why: Obstacle::Untraced,
+                },
+            };
+            fields.push(GeneratedField {
+                path,
+                is_secret,
+                fate,
+                expires: None,
+            });
         }
-        Some(GeneratedValues {
+        GeneratedValues {
             fields,
             earlier_name: None,
             is_untraced: true,
-        })
+        }
     }
 
     /// Returns whether the baseline has `object` as it is, apart from its metadata.
@@ -181,6 +207,29 @@ impl<'b, 'db> OwnBaseline<'b, 'db> {
         let of_group = group.and_then(|group| group.spec.destination_namespace);
         of_group.map_or_else(|| self.owner.namespace.clone(), |name| name.to_string())
     }
+}
+
+/// Returns whether a field that differs between two renders is a text, and neither a label, a name nor the time.
+fn may_be_password(path: &Path, renders: [&Value; 2]) -> bool {
+    let [Some(one), Some(other)] = renders.map(|object| path.get(object)?.as_str()) else {
+        return false;
+    };
+    let is_label = |key: &str| matches!(key, "metadata" | "selector" | "matchLabels");
+    let is_name = |key: &str| key == "name" || key.ends_with("Name");
+    // Two readings of the clock differ in their digits alone, and share the date.
+    let is_fixed = |c: &char| !c.is_ascii_digit();
+    let is_time = one
+        .chars()
+        .filter(is_fixed)
+        .eq(other.chars().filter(is_fixed))
+        && one
+            .chars()
+            .zip(other.chars())
+            .take_while(|(a, b)| a == b)
+            .filter(|(c, _)| !is_fixed(c))
+            .count()
+            >= DIGITS_OF_DATE;
+    !path.keys().any(is_label) && !path.keys().next_back().is_some_and(is_name) && !is_time
 }
 
 /// Returns whether two objects' metadata agree. Empty labels and annotations are dropped on the way to a tree.
