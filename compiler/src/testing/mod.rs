@@ -1,5 +1,6 @@
 //! A project in memory, for the tests of this crate and of the crates that add queries to its database.
 
+mod sample;
 mod world;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,6 +10,7 @@ use salsa::{DatabaseKeyIndex, EventKind};
 use crate::compiler::Compiler;
 use crate::db::Options;
 
+pub use sample::{CONTROL, config_map, release};
 pub use world::MemoryWorld;
 
 /// A compiler that keeps a log of the queries that salsa runs, so that a test can assert that one did not.

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use nyl_compiler::compare::objects_in;
 use nyl_compiler::release::chart::GeneratedValues;
 use nyl_compiler::release::{Object, generated_secrets_in};
-use nyl_compiler::{Compiler, RenderedFile};
+use nyl_compiler::{Compiler, RenderedFile, RenderedTree};
 use nyl_diagnostic::{Diagnostic, Redactor};
 use nyl_yaml::{Map, Value};
 
@@ -58,8 +58,18 @@ impl Masker {
         Ok(masker)
     }
 
+    /// Learns the passwords and keys that charts generated in a tree.
+    pub(crate) fn add_tree(&mut self, rendered: &RenderedTree) -> Result<(), Diagnostic> {
+        for generated in &rendered.tree.generated {
+            if let Some(file) = rendered.tree.file(&generated.path) {
+                self.add_generated(&generated.path, rendered.bytes(file)?, &generated.values)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Learns the passwords and keys that a chart generated in the one object of a file.
-    pub fn add_generated(
+    fn add_generated(
         &mut self,
         path: &str,
         bytes: &[u8],
@@ -84,7 +94,13 @@ impl Masker {
 
     fn add_field(&mut self, generated: Option<&Value>) {
         match generated {
-            Some(Value::String(text)) => _ = self.generated.insert(text.clone()),
+            Some(field @ Value::String(text)) => {
+                self.generated.insert(text.clone());
+                // It may be quoted inside another text. Most lines of a longer one are no secret.
+                if !text.trim().contains('\n') {
+                    self.known.add_leaves(field);
+                }
+            }
             Some(other) => self.known.add_leaves(other),
             None => {}
         }
@@ -267,7 +283,17 @@ impl Masker {
     }
 }
 
-fn is_secret(object: &Value) -> bool {
+/// Masks the secret values of `object` in a server's message, which may quote what it refuses.
+pub(crate) fn without_secrets(message: &str, object: &Value) -> String {
+    let mut redactor = Redactor::default();
+    if is_secret(object) {
+        redactor.add_leaves(&object["data"]);
+        redactor.add_leaves(&object["stringData"]);
+    }
+    redactor.text(message)
+}
+
+pub(crate) fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret"
         && object["apiVersion"]
             .as_str()

@@ -6,9 +6,8 @@ use std::collections::{HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nyl_compiler::check::schemas::{CheckRequest, Quote, Report};
-use nyl_compiler::compare::objects_in;
 use nyl_compiler::{Compiler, RenderedTree};
-use nyl_diagnostic::{Diagnostic, Outcome, Redactor};
+use nyl_diagnostic::{Outcome, Redactor};
 use nyl_yaml::Value;
 
 use crate::mask::Masker;
@@ -33,41 +32,14 @@ pub(crate) fn check_trees(
         let mut maskers = maskers.borrow_mut();
         let masker = match maskers.entry(&rendered.tree.target) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(masker_of(compiler, rendered)?),
+            Entry::Vacant(new) => {
+                let mut masker = Masker::new(compiler.secrets_behind(&rendered.trace));
+                masker.add_tree(rendered)?;
+                new.insert(masker)
+            }
         };
         Ok(masked(masker, &quote))
     })
-}
-
-fn masker_of(compiler: &Compiler, rendered: &RenderedTree) -> Result<Masker, Diagnostic> {
-    let mut known = compiler.secrets_behind(&rendered.trace);
-    let mut files = Vec::new();
-    for generated in &rendered.tree.generated {
-        let file = rendered.tree.file(&generated.path);
-        let bytes = file
-            .map(|file| rendered.bytes(file))
-            .transpose()?
-            .unwrap_or_default();
-        files.push((generated, bytes));
-        // A policy may also quote another object, as its parameter. Most lines of a longer text are no secret.
-        for (_, object) in objects_in(&generated.path, bytes)? {
-            let fields = generated
-                .values
-                .fields
-                .iter()
-                .filter(|field| field.is_secret);
-            for text in fields.filter_map(|field| field.path.get(&object)?.as_str()) {
-                if !text.trim().contains('\n') {
-                    known.add(text);
-                }
-            }
-        }
-    }
-    let mut masker = Masker::new(known);
-    for (generated, bytes) in files {
-        masker.add_generated(&generated.path, bytes, &generated.values)?;
-    }
-    Ok(masker)
 }
 
 /// Returns a quote without the secrets that `masker` knows, and without any piece of what it hides in the object.

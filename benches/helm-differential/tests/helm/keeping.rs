@@ -7,7 +7,7 @@ use nyl_helm::generated::{Fate, Obstacle};
 use nyl_helm::{Chart, ChartRequest, Rendered};
 use nyl_yaml::Value;
 
-use crate::probe::files;
+use crate::probe::{files, stream_of};
 
 /// A render of a chart whose only templates are `a.yaml` and, after a line `====`, `b.yaml`.
 struct Render {
@@ -27,7 +27,7 @@ fn render_with(templates: &str, baseline: &mut Published, seed: Option<[u8; 32]>
     };
     let rendered = chart.unwrap().render_over(&request, baseline).unwrap();
     let objects = objects_of(&rendered.manifests);
-    let reread = Vec::from_iter(read_stream(&rendered.to_stream()));
+    let reread = Vec::from_iter(read_stream(&stream_of(&rendered)));
     assert_eq!(objects_of(&reread), objects);
     Render { rendered, objects }
 }

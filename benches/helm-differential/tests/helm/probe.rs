@@ -151,3 +151,12 @@ pub fn assert_helm_gives(expected: &[(String, Outcome)], most_failures: usize) {
         wrong[..wrong.len().min(12)].join("\n")
     );
 }
+
+/// Returns the text that `helm template` prints for a render.
+pub fn stream_of(rendered: &nyl_helm::Rendered) -> String {
+    rendered
+        .manifests
+        .iter()
+        .flat_map(|it| it.printed())
+        .collect()
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use helm_differential::{Helm, NoDocuments, Verdict, request};
 use nyl_helm::{Chart, ErrorKind, Files, read_values};
 
-use crate::probe::{case, files};
+use crate::probe::{case, files, stream_of};
 
 /// Builds a chart from its part of that file.
 pub fn chart(text: &str) -> Files {
@@ -106,9 +106,9 @@ fn the_engine_gives_what_is_recorded() {
             }
             (Err(error), _) => panic!("{name}: {error}"),
             (Ok(rendered), _) => assert!(
-                rendered.to_stream().contains(expected),
+                stream_of(&rendered).contains(expected),
                 "{name}:\n{}",
-                rendered.to_stream()
+                stream_of(&rendered)
             ),
         }
     }

@@ -10,10 +10,10 @@ use nyl_diagnostic::{Diagnostic, Diagnostics, codes};
 use nyl_yaml::{Dialect, Value};
 
 use super::hook::other_occasions;
-use super::object::{MANAGER, as_sent, without_secrets};
+use super::object::{MANAGER, as_sent};
 use super::prune::RESOURCE_POLICY;
 use super::{Connection, ObjectKey, ReleaseName, RequestFailure, ServedKind};
-use crate::mask::Masker;
+use crate::mask::{Masker, without_secrets};
 
 /// How an apply treats the Release's earlier revisions.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,11 +5,10 @@ use std::fmt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nyl_compiler::project::document::{as_mapping, mapping_at};
 use nyl_compiler::release::Identity;
-use nyl_diagnostic::Redactor;
 use nyl_yaml::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::mask::Masker;
+use crate::mask::{Masker, is_secret};
 use crate::review::FilePatch;
 
 /// The field manager of everything that nyl applies, as of Nyl 0.5.9.
@@ -187,10 +186,6 @@ impl ObjectChange {
     }
 }
 
-fn is_secret(object: &Value) -> bool {
-    object["kind"] == "Secret" && object["apiVersion"] == "v1"
-}
-
 /// Returns the object as it is sent to the server.
 pub(super) fn as_sent(object: &Value) -> Value {
     let mut object = with_encoded_data(object.clone());
@@ -242,16 +237,6 @@ fn with_encoded_data(mut object: Value) -> Value {
         mapping_at(as_mapping(&mut object), "data").extend(encoded);
     }
     object
-}
-
-/// Masks the secret values of `object` in a server's message, which may quote what it refuses.
-pub(super) fn without_secrets(message: &str, object: &Value) -> String {
-    let mut redactor = Redactor::default();
-    if is_secret(object) {
-        redactor.add_leaves(&object["data"]);
-        redactor.add_leaves(&object["stringData"]);
-    }
-    redactor.text(message)
 }
 
 /// Returns the part of a live object that is not the server's own bookkeeping.

@@ -283,18 +283,7 @@ impl Renderer {
         before.add_former_secrets(self, &rendered.tree, &mut secrets);
         let mut masker = Masker::new(secrets);
         for rendered in [rendered].into_iter().chain(before.rendered()) {
-            for generated in &rendered.tree.generated {
-                let bytes = rendered
-                    .tree
-                    .file(&generated.path)
-                    .map(|file| rendered.bytes(file))
-                    .transpose()?;
-                masker.add_generated(
-                    &generated.path,
-                    bytes.unwrap_or_default(),
-                    &generated.values,
-                )?;
-            }
+            masker.add_tree(rendered)?;
         }
         for pair in &comparison.pairs {
             if let [Some(before), after] = pair.sides() {

@@ -46,6 +46,12 @@ pub struct ChartRequest<'r> {
     pub pool: Option<&'r ManifestPool>,
 }
 
+impl ChartRequest<'_> {
+    fn capabilities<'a>(&'a self, heap: &'a Heap) -> Result<Capabilities<'a>> {
+        Capabilities::new(heap, self.kube_version, self.api_versions, self.helm)
+    }
+}
+
 /// The result of a render.
 #[derive(Debug)]
 pub struct Rendered {
@@ -66,13 +72,6 @@ pub struct Influence {
     /// The number of a manifest, and a field of its object. It is `None` if the value decides what
     /// is printed at all.
     pub reaches: Option<(usize, Path)>,
-}
-
-impl Rendered {
-    /// Returns the text that `helm template` prints.
-    pub fn to_stream(&self) -> String {
-        self.manifests.iter().flat_map(Manifest::printed).collect()
-    }
 }
 
 /// What one pass over the templates gave.
@@ -172,12 +171,7 @@ impl Chart {
     ) -> Result<TemplateRun> {
         let heap = &Heap::default();
         let (root, values) = plan(heap, self, request.values)?;
-        let capabilities = Capabilities::new(
-            heap,
-            request.kube_version,
-            request.api_versions,
-            request.helm,
-        )?;
+        let capabilities = request.capabilities(heap)?;
         let mut findings = FirstFindings::default();
         if is_first {
             self.check_kube_version(capabilities.plain_kube_version)?;

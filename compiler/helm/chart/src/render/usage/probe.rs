@@ -8,7 +8,6 @@ use nyl_yaml::Value as Data;
 
 use super::add_switches;
 use crate::Chart;
-use crate::capabilities::Capabilities;
 use crate::compare::{FieldStep, Path};
 use crate::output::PrintedFile;
 use crate::plan::plan;
@@ -105,12 +104,7 @@ impl<'p> Probe<'p> {
     ) -> Result<(TemplateSet<'a>, &'a Map<'a>)> {
         let request = self.request;
         let (root, values) = plan(heap, self.chart, given)?;
-        let capabilities = Capabilities::new(
-            heap,
-            request.kube_version,
-            request.api_versions,
-            request.helm,
-        )?;
+        let capabilities = request.capabilities(heap)?;
         let mut templates = TemplateSet::new(heap, request, capabilities);
         templates.only = self.only.as_deref();
         templates.add(&root, values, root.name)?;
