@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Site, object};
-use crate::sandbox::release;
+use crate::sandbox::{Run, config_map, release};
 
 const ALLOW: &str = "--allow-secret-inputs";
 
@@ -96,6 +96,45 @@ fn a_secret_stays_masked_when_its_last_reader_is_removed() {
         .says("a: x ***")
         .says("b: y ***")
         .never_says("from-the");
+}
+
+#[test]
+#[ignore = "needs sops and age"]
+fn a_secret_stays_masked_when_it_leaves_the_secrets_along_with_its_reader() {
+    let mut site = Site::new();
+    let key = site.path("../key.txt");
+    Run::of(site.command("age-keygen").arg("-o").arg(&key)).succeeds();
+    let recipient = Run::of(site.command("age-keygen").arg("-y").arg(&key)).stdout;
+    site.env
+        .insert("SOPS_AGE_KEY_FILE".into(), key.display().to_string());
+    let encrypt = |text: &str| {
+        let arguments = [
+            "--encrypt",
+            "--in-place",
+            "--age",
+            recipient.trim(),
+            "enc.yaml",
+        ];
+        Run::of(site.write("enc.yaml", text).command("sops").args(arguments)).succeeds();
+    };
+    encrypt("token: from-the-file\n");
+    let reader = config_map("c", "a: 'x {{ secrets.token }}'");
+    site.write("nyl-secrets.yaml", "type: sops\npath: enc.yaml\n")
+        .write("apps/db.yaml", release("db", &reader))
+        .commit("Add");
+    site.publish(&[ALLOW]).succeeds();
+
+    let is_masked = || {
+        for more in [&[][..], &["--against", "source", "--source-ref", "HEAD"]] {
+            let run = site.diff(&[&[ALLOW], more].concat()).succeeds();
+            run.says("a: x ***").never_says("from-the");
+        }
+    };
+    site.remove("apps/db.yaml");
+    encrypt("other: something-else\n");
+    is_masked();
+    site.remove("enc.yaml").remove("nyl-secrets.yaml");
+    is_masked();
 }
 
 /// A chart whose password stands in a Secret and in a variable, and whose token stands only in a configuration file.

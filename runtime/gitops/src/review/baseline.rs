@@ -105,7 +105,7 @@ impl BaselineTree {
         }
     }
 
-    /// Adds the secrets that its encrypted values files held, and that those of `next` may no longer. Where its commit
+    /// Adds the secrets that its encrypted files held, and that those of `next` may no longer. Where its commit
     /// or a key cannot be had, they stay unknown.
     pub fn add_former_secrets(&self, renderer: &Renderer, next: &Tree, secrets: &mut Redactor) {
         let Some(index) = self.index().filter(|_| renderer.compiler.admits_secrets()) else {
@@ -125,6 +125,9 @@ impl BaselineTree {
         {
             for (path, _) in changed {
                 earlier.compiler.add_secrets_in(path, secrets);
+            }
+            if let Some(former) = crate::secrets::former(earlier.project(), renderer.project()) {
+                secrets.add_leaves(&former);
             }
         }
     }

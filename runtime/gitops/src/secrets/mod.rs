@@ -55,6 +55,18 @@ pub fn read(project: &Project) -> Result<Value, Diagnostic> {
     }
 }
 
+/// Returns the secrets of the project as it was `earlier`, if they may differ from today's and can be read.
+pub(crate) fn former(earlier: &Project, now: &Project) -> Option<Value> {
+    let Provider::Sops { path } = provider(bytes(earlier, FILE).ok()?).ok()? else {
+        return None;
+    };
+    let is_same = |path: &str| bytes(earlier, path).ok() == bytes(now, path).ok();
+    if is_same(FILE) && is_same(&path) {
+        return None;
+    }
+    read(earlier).ok()
+}
+
 /// Returns the files that [`read`] opens, from the project's root.
 pub(crate) fn files(project_root: &Path) -> Vec<String> {
     match on_disk(project_root, FILE).and_then(provider) {
