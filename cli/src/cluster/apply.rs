@@ -68,7 +68,7 @@ impl RolloutFlags {
             selection: &selection,
             checks,
         };
-        let rendered = self.rollout().render(&mut renderer, request)?;
+        let rendered = self.rollout().render(&mut renderer, &cluster, request)?;
         terminal::show(&rendered.warnings);
         terminal::show_statistics(&renderer);
         let is_valid = validating.passes(rendered.report.as_ref(), consequence)?;

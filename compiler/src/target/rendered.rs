@@ -69,6 +69,17 @@ impl RenderedFile {
             &object.identity,
         )
     }
+
+    /// Returns the provenance comments that an object has in a tree.
+    pub fn comments(&self, object: &Object) -> Result<&[u8], Diagnostic> {
+        let range = object.packed.range.start..object.packed.body;
+        unpack(
+            &*self.world,
+            self.bundle.pack.as_ref(),
+            range,
+            &object.identity,
+        )
+    }
 }
 
 fn unpack<'p>(

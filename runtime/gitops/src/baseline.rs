@@ -7,7 +7,10 @@ use nyl_cache::Sha256;
 use nyl_compiler::RenderedTree;
 use nyl_compiler::db::world::{Bytes, Seen};
 use nyl_compiler::project::control::Published;
+use nyl_compiler::release::Identity;
+use nyl_compiler::release::chart::{Fate, GeneratedValues};
 use nyl_compiler::target::{INDEX, Index, IndexOwner};
+use nyl_diagnostic::{Diagnostic, Diagnostics, codes};
 
 use crate::branch::Branches;
 use crate::output;
@@ -24,6 +27,8 @@ pub(crate) enum Baseline {
     Published(Option<IndexOwner>),
     /// Other renders of the targets.
     Rendered(Vec<RenderedTree>),
+    /// The objects of a live cluster, as the files of a tree.
+    Live(BTreeMap<String, Bytes>),
 }
 
 impl Baseline {
@@ -53,6 +58,12 @@ impl Baseline {
                     .map(|file| (file.path.clone(), file.packed.sha256))
                     .collect()
             }),
+            Self::Live(files) => {
+                let digests = files
+                    .iter()
+                    .map(|(path, it)| (path.clone(), Sha256::of(it)));
+                Some(digests.collect())
+            }
         };
         Ok(Some(files.unwrap_or_default()))
     }
@@ -78,10 +89,31 @@ impl Baseline {
                     tree_of(trees, target).and_then(|it| Some(it.bytes(it.tree.file(path)?)));
                 found.transpose()?.map(Bytes::from)
             }
+            Self::Live(files) => files.get(path).cloned(),
         })
     }
 }
 
 fn tree_of<'t>(trees: &'t [RenderedTree], target: &str) -> Option<&'t RenderedTree> {
     trees.iter().find(|rendered| rendered.tree.target == target)
+}
+
+/// Returns a warning for each value of an object that its baseline has, and that could not be kept.
+pub(crate) fn rotation_warnings(object: &Identity, values: &GeneratedValues) -> Diagnostics {
+    let mut warnings = Vec::new();
+    for field in &values.fields {
+        let Fate::Rotated { why } = field.fate else {
+            continue;
+        };
+        let place = field.path.to_string();
+        let place = if place.is_empty() {
+            "the content"
+        } else {
+            &place
+        };
+        let message = format!("{place} of {object} has a new value, because {why}");
+        let fix = "if the earlier value is still in use, undo the change, and restore that value";
+        warnings.push(Diagnostic::warning(codes::HAZARD_ROTATION, message).fix(fix));
+    }
+    warnings
 }

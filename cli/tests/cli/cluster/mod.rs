@@ -5,6 +5,7 @@ mod apply;
 mod capture;
 mod connection;
 mod crds;
+mod generated;
 mod hooks;
 mod policies;
 mod release;

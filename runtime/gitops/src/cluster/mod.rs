@@ -9,6 +9,7 @@ mod desired;
 mod diff;
 mod discovery;
 mod fields;
+mod generated;
 mod hook;
 mod kubeconfig;
 mod object;

@@ -240,7 +240,7 @@ fn with_encoded_data(mut object: Value) -> Value {
 }
 
 /// Returns the part of a live object that is not the server's own bookkeeping.
-fn without_server_fields(object: &Value) -> Value {
+pub(super) fn without_server_fields(object: &Value) -> Value {
     let mut object = object.clone();
     as_mapping(&mut object).remove("status");
     let metadata = mapping_at(as_mapping(&mut object), "metadata");

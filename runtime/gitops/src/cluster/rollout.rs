@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use nyl_compiler::RenderedFile;
+use nyl_compiler::db::Watched;
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
 use nyl_yaml::Value;
 
-use super::{DesiredRelease, ReleaseName, Tracking};
+use super::{Connection, DesiredRelease, ReleaseName, Tracking};
 use crate::Renderer;
+use crate::baseline::{Baseline, rotation_warnings};
 use crate::mask::Masker;
 use crate::single_file::{CheckedFile, FileRequest};
 
@@ -24,21 +26,61 @@ pub struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    /// Renders and checks the file, and returns what the cluster should hold.
+    /// Renders and checks the file, and returns what the cluster should hold. The generated values that it has are kept.
     pub fn render(
         &self,
         renderer: &mut Renderer,
+        cluster: &Connection,
         request: FileRequest<'_>,
     ) -> Outcome<CheckedFile<DesiredRelease>> {
         let tracking = match self.tracking {
             Tracking::Replace if request.selection.is_partial() => Tracking::Append,
             chosen => chosen,
         };
-        renderer.render_file(request, |compiler, file, selected| {
-            let (objects, notes) = DesiredRelease::objects_of(file, selected)?;
+        let live =
+            renderer.attempt(|renderer| {
+                let (file, _) = renderer.compiler.file(request.path, request.target)?;
+                Ok(cluster
+                    .baseline_of(&file, &self.namespace_of(&file).unwrap_or("default".into()))?)
+            })?;
+        if !live.is_empty() {
+            renderer.keep_values_of(Baseline::Live(live));
+            renderer.compiler.refresh(|what| *what == Watched::Baseline);
+        }
+        let mut checked = renderer.render_file(request, |compiler, file, selected| {
+            let (objects, mut notes) = DesiredRelease::objects_of(file, selected)?;
+            let mut can_keep_all = request.selection.expansion.kustomization.is_none();
+            for object in selected {
+                let Some(values) = &object.values else {
+                    continue;
+                };
+                notes.extend(rotation_warnings(&object.identity, values));
+                can_keep_all &= values
+                    .fields
+                    .iter()
+                    .all(|it| !it.path.keys().eq(["metadata", "name"]));
+            }
             let masker = Masker::of_file(compiler, file, selected)?;
-            Ok((self.desired(file, objects, tracking, masker)?, notes))
+            let desired = self.desired(file, objects, tracking, masker)?;
+            Ok(((desired, can_keep_all), notes))
+        })?;
+        // An object whose name is generated, or that a bare kustomization may rename, cannot be looked up. It does change
+        // with each cold render.
+        let (output, can_keep_all) = checked.output;
+        if can_keep_all {
+            checked.warnings.retain(|it| it.code != codes::HELM_RANDOM);
+        }
+        Ok(CheckedFile {
+            output,
+            report: checked.report,
+            warnings: checked.warnings,
         })
+    }
+
+    fn namespace_of(&self, file: &RenderedFile) -> Option<String> {
+        let declared = file.bundle.release.as_ref();
+        let declared = declared.map(|(release, _)| release.metadata.namespace.to_string());
+        self.namespace.clone().or(declared)
     }
 
     fn desired(
@@ -56,11 +98,10 @@ impl Rollout<'_> {
             );
         }
         let mut name = self.name.clone();
-        let mut namespace = self.namespace.clone();
+        let namespace = self.namespace_of(file);
         let mut namespaces = Vec::new();
         if let Some((declared, _)) = &file.bundle.release {
             name.get_or_insert_with(|| declared.metadata.name.to_string());
-            namespace.get_or_insert_with(|| declared.metadata.namespace.to_string());
             namespaces.extend(
                 declared
                     .spec

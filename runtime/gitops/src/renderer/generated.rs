@@ -9,7 +9,7 @@ use nyl_compiler::{Compiled, RenderedTree, World};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes, of_targets, suggestion};
 
 use super::Renderer;
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, rotation_warnings};
 
 /// How long before a certificate expires each render warns of it.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -52,7 +52,10 @@ impl Renderer {
             |RenderedTree { tree, .. }| {
                 (
                     &*tree.target,
-                    tree.generated.iter().flat_map(rotation_warnings).collect(),
+                    tree.generated
+                        .iter()
+                        .flat_map(|it| rotation_warnings(&it.identity, &it.values))
+                        .collect(),
                 )
             },
         )));
@@ -108,26 +111,6 @@ impl Renderer {
 
 fn generated(trees: &[RenderedTree]) -> impl Iterator<Item = &GeneratedObject> {
     trees.iter().flat_map(|rendered| &rendered.tree.generated)
-}
-
-fn rotation_warnings(object: &GeneratedObject) -> impl Iterator<Item = Diagnostic> {
-    object.values.fields.iter().filter_map(|field| {
-        let Fate::Rotated { why } = field.fate else {
-            return None;
-        };
-        let place = field.path.to_string();
-        let place = if place.is_empty() {
-            "the content"
-        } else {
-            &place
-        };
-        let message = format!(
-            "{place} of {} has a new value, because {why}",
-            object.identity
-        );
-        let fix = "if the earlier value is still in use, undo the change, and restore the folder";
-        Some(Diagnostic::warning(codes::HAZARD_ROTATION, message).fix(fix))
-    })
 }
 
 /// A kept certificate is never renewed unasked, so it must not run out unnoticed. One that was just issued is as good
