@@ -1,5 +1,8 @@
 //! What `publish-tree` refuses, what `diff-tree` says of it first, and the ways through.
 
+mod acceptance;
+mod history;
+
 use super::{Site, URL, object};
 use crate::sandbox::{Run, config_map, release};
 
@@ -373,82 +376,6 @@ fn every_format_of_the_report_starts_with_the_hazards() {
 }
 
 #[test]
-fn the_entry_that_a_refusal_prints_accepts_that_hazard_and_renders_nothing_again() {
-    let site = Site::with_db(&claim(""));
-    site.remove(DB).commit("Remove");
-    let refusal = site.refuses("NYL-HAZARD-DATA").stderr;
-    let entry = &refusal[refusal.find("[[accept]]").unwrap()..];
-    let entry = &entry[..entry.find("\n\n").unwrap()];
-
-    site.write("nyl.toml", entry.replace("\"dev\"", "\"production\""))
-        .commit("Accept elsewhere");
-    site.refuses("NYL-HAZARD-DATA");
-    site.write("nyl.toml", entry.replace("db/data", "db/other"))
-        .commit("Accept another");
-    site.refuses("NYL-HAZARD-DATA");
-
-    site.write("nyl.toml", entry).commit("Accept");
-    site.diff(&[])
-        .succeeds()
-        .says("Hazards, all accepted")
-        .says("accepted: say why");
-    site.write("nyl.toml", entry.replace("db/data", "*"))
-        .commit("Accept more");
-    site.publish(&["-v"])
-        .succeeds()
-        .says("reused target tree dev")
-        .never_says("NYL-ACCEPT-UNUSED");
-    assert!(!site.branch().contains_key(DB_APPLICATION));
-
-    site.publish(&[])
-        .succeeds()
-        .says("warning[NYL-ACCEPT-UNUSED]");
-    site.nyl(&["validate", "--strict", "--no-validate"])
-        .succeeds();
-}
-
-#[test]
-fn a_flag_accepts_for_one_run() {
-    let site = Site::with_db(&claim(""));
-    site.write(DB, "").commit("Empty");
-    site.publish(&["--accept", "NYL-HAZARD-DTA"])
-        .exits(2)
-        .says("did you mean `NYL-HAZARD-DATA`");
-    site.publish(&["--accept", "NYL-HAZARD-DATA"])
-        .fails("NYL-HAZARD-REMOVAL");
-    let both = [
-        "--accept",
-        "NYL-HAZARD-DATA",
-        "--accept",
-        "NYL-HAZARD-REMOVAL=Application/*/db",
-    ];
-    site.publish(&both)
-        .succeeds()
-        .says("the Application argocd/db is removed");
-}
-
-#[test]
-fn an_entry_silences_a_known_warning_and_is_reported_once_it_matches_nothing() {
-    let site = Site::new();
-    let strict = || site.nyl(&["validate", "--strict", "--no-validate"]);
-    site.write("apps/notes.yaml", config_map("c", "a: b"));
-    strict().exits(1).says("NYL-UNCLAIMED");
-    let entry = "[[accept]]\ncode = 'NYL-UNCLAIMED'\nsubject = 'apps/*.yaml'\nreason = 'notes'\n";
-    site.write("nyl.toml", entry);
-    strict().succeeds().never_says("warning");
-    site.remove("apps/notes.yaml");
-    strict().exits(1).says("NYL-ACCEPT-UNUSED");
-    for (old, new, said) in [
-        ("'notes'", "' '", "reason is blank"),
-        ("UNCLAIMED", "UNCLAMED", "did you mean"),
-        ("*", "[", "glob"),
-    ] {
-        site.write("nyl.toml", entry.replace(old, new));
-        strict().fails("NYL-SETTINGS").says(said);
-    }
-}
-
-#[test]
 fn a_generated_secret_is_a_hazard_once_and_again_when_it_cannot_be_kept() {
     let template = |host: &str| {
         let secret = object(
@@ -482,83 +409,6 @@ fn a_generated_secret_is_a_hazard_once_and_again_when_it_cannot_be_kept() {
     site.refuses("NYL-HAZARD-ROTATION")
         .says("--rotate Secret/db/tls");
     site.publish(&["--rotate", "Secret/db/tls"]).succeeds();
-}
-
-#[test]
-fn an_older_commit_is_refused_from_any_clone_and_a_newer_one_is_not() {
-    let site = Site::published();
-    site.edit("gitops.yaml", URL, &site.path(URL).display().to_string());
-    site.commit("Name the repository from anywhere");
-    site.git(&["-C", URL, "update-ref", "-d", "refs/heads/deploy"]);
-    site.git(&["branch", "old"]);
-    let origin = format!("file://{}", site.path("").display());
-    site.git(&["clone", "-q", &origin, "../stale"]);
-    site.recolor("red", "green");
-    site.recolor("green", "blue");
-    site.publish(&[]).succeeds();
-    site.recolor("blue", "black");
-    site.recolor("black", "white");
-
-    site.git(&["clone", "-q", "-b", "old", &origin, "../whole"]);
-    site.git(&[
-        "clone",
-        "-q",
-        "-b",
-        "old",
-        "--depth=1",
-        &origin,
-        "../shallow",
-    ]);
-    for clone in ["../whole", "../shallow", "../stale"] {
-        site.publish(&[clone])
-            .fails("NYL-HAZARD-OLDER")
-            .says("which is newer than");
-    }
-    site.git(&["config", "uploadpack.allowFilter", "true"]);
-    site.publish(&["../shallow", "--no-cache"])
-        .fails("NYL-HAZARD-OLDER")
-        .says("which is newer than");
-    site.git(&["-C", "../shallow", "remote", "set-url", "origin", "../gone"]);
-    site.publish(&["../shallow"])
-        .fails("NYL-HAZARD-OLDER")
-        .says("may be newer");
-
-    site.git(&["clone", "-q", "--depth=1", &origin, "../newest"]);
-    site.publish(&["../newest"]).succeeds().never_says("OLDER");
-    site.publish(&["../whole", "--accept", "NYL-HAZARD-OLDER"])
-        .succeeds();
-    assert!(site.show(super::SETTINGS).contains("red"));
-}
-
-#[test]
-fn a_new_prefix_needs_the_old_tree_removed_and_is_compared_with_it() {
-    let site = Site::with_db(&claim(""));
-    site.put("dev/README.md", "Not nyl's.");
-    site.edit(
-        "gitops.yaml",
-        "revision: deploy",
-        "revision: deploy\n    pathPrefix: clusters/dev",
-    );
-    assert_eq!(site.hazards(), ["STRANDED dev"]);
-    site.refuses("NYL-HAZARD-STRANDED")
-        .says("--remove-prefix dev");
-    site.publish(&["--remove-prefix", "deev"])
-        .fails("NYL-USAGE")
-        .says("did you mean `dev`");
-
-    let text = site.read(DB);
-    site.remove(DB).commit("Remove");
-    site.publish(&["--remove-prefix", "dev"])
-        .fails("NYL-HAZARD-DATA");
-    site.write(DB, text).commit("Restore");
-    site.publish(&["--remove-prefix", "dev/"]).succeeds();
-    let branch = site.branch();
-    let left: Vec<_> = branch
-        .keys()
-        .filter(|path| !path.starts_with("clusters/dev/"))
-        .collect();
-    assert_eq!(left, ["dev/README.md"]);
-    assert_eq!(site.hazards(), [""; 0]);
 }
 
 #[test]

@@ -1,0 +1,81 @@
+//! The hazards that only the repositories can tell: an older commit, and a tree that is left behind.
+
+use super::*;
+use crate::publication::SETTINGS;
+
+#[test]
+fn an_older_commit_is_refused_from_any_clone_and_a_newer_one_is_not() {
+    let site = Site::published();
+    site.edit("gitops.yaml", URL, &site.path(URL).display().to_string());
+    site.commit("Name the repository from anywhere");
+    site.git(&["-C", URL, "update-ref", "-d", "refs/heads/deploy"]);
+    site.git(&["branch", "old"]);
+    let origin = format!("file://{}", site.path("").display());
+    site.git(&["clone", "-q", &origin, "../stale"]);
+    site.recolor("red", "green");
+    site.recolor("green", "blue");
+    site.publish(&[]).succeeds();
+    site.recolor("blue", "black");
+    site.recolor("black", "white");
+
+    site.git(&["clone", "-q", "-b", "old", &origin, "../whole"]);
+    site.git(&[
+        "clone",
+        "-q",
+        "-b",
+        "old",
+        "--depth=1",
+        &origin,
+        "../shallow",
+    ]);
+    for clone in ["../whole", "../shallow", "../stale"] {
+        site.publish(&[clone])
+            .fails("NYL-HAZARD-OLDER")
+            .says("which is newer than");
+    }
+    site.git(&["config", "uploadpack.allowFilter", "true"]);
+    site.publish(&["../shallow", "--no-cache"])
+        .fails("NYL-HAZARD-OLDER")
+        .says("which is newer than");
+    site.git(&["-C", "../shallow", "remote", "set-url", "origin", "../gone"]);
+    site.publish(&["../shallow"])
+        .fails("NYL-HAZARD-OLDER")
+        .says("may be newer");
+
+    site.git(&["clone", "-q", "--depth=1", &origin, "../newest"]);
+    site.publish(&["../newest"]).succeeds().never_says("OLDER");
+    site.publish(&["../whole", "--accept", "NYL-HAZARD-OLDER"])
+        .succeeds();
+    assert!(site.show(SETTINGS).contains("red"));
+}
+
+#[test]
+fn a_new_prefix_needs_the_old_tree_removed_and_is_compared_with_it() {
+    let site = Site::with_db(&claim(""));
+    site.put("dev/README.md", "Not nyl's.");
+    site.edit(
+        "gitops.yaml",
+        "revision: deploy",
+        "revision: deploy\n    pathPrefix: clusters/dev",
+    );
+    assert_eq!(site.hazards(), ["STRANDED dev"]);
+    site.refuses("NYL-HAZARD-STRANDED")
+        .says("--remove-prefix dev");
+    site.publish(&["--remove-prefix", "deev"])
+        .fails("NYL-USAGE")
+        .says("did you mean `dev`");
+
+    let text = site.read(DB);
+    site.remove(DB).commit("Remove");
+    site.publish(&["--remove-prefix", "dev"])
+        .fails("NYL-HAZARD-DATA");
+    site.write(DB, text).commit("Restore");
+    site.publish(&["--remove-prefix", "dev/"]).succeeds();
+    let branch = site.branch();
+    let left: Vec<_> = branch
+        .keys()
+        .filter(|path| !path.starts_with("clusters/dev/"))
+        .collect();
+    assert_eq!(left, ["dev/README.md"]);
+    assert_eq!(site.hazards(), [""; 0]);
+}
