@@ -77,7 +77,9 @@ fn escaped(text: &str) -> String {
         .max()
         .unwrap_or(start)
         + 2;
-    let (before, tags, after) = (&text[..start], &text[start..end], &text[end..]);
+    let before = &text[..start];
+    let tags = &text[start..end];
+    let after = &text[end..];
     format!("{before}{{% raw %}}{tags}{{% endraw %}}{after}")
 }
 

@@ -14,7 +14,7 @@ use crate::check::schemas::{
 use crate::release::Identity;
 
 /// The request for one object, while it is judged.
-pub(super) struct Request<'r> {
+pub(super) struct AdmissionRequest<'r> {
     set: &'r PolicySet,
     resource: Resource<'r>,
 }
@@ -45,7 +45,7 @@ enum Objection {
     Failure(String, Failure),
 }
 
-impl<'r> Request<'r> {
+impl<'r> AdmissionRequest<'r> {
     /// `plural` is what the object's CRD calls its kind.
     pub fn new(
         set: &'r PolicySet,

@@ -17,7 +17,7 @@ use super::schemas::{Examination, Remarks};
 use crate::db::world::World;
 use crate::target::Scopes;
 
-use admission::Request;
+use admission::AdmissionRequest;
 pub(super) use files::{PolicyFiles, policy_file_errors, policy_files};
 pub(super) use rendered::ClusterTrees;
 pub use rendered::RenderedPolicies;
@@ -86,7 +86,7 @@ pub(super) fn check(
                 let mut all = Vec::<Remarks>::new();
                 for (at, (object, namespace)) in objects.iter().zip(namespaces).enumerate() {
                     let identity = &object.identity;
-                    let request = Request::new(
+                    let request = AdmissionRequest::new(
                         &set,
                         identity,
                         *namespace,

@@ -4,7 +4,7 @@ use nyl_diagnostic::Diagnostic;
 use nyl_yaml::Value;
 use rayon::prelude::*;
 
-use super::admission::{Earlier, Request};
+use super::admission::{AdmissionRequest, Earlier};
 use super::rendered::{ClusterTrees, RenderedPolicies};
 use super::set::{PolicySet, Supplied, Wanted};
 use super::{PolicyFiles, policy_files};
@@ -90,7 +90,7 @@ impl<'p, 't> UpdatePolicies<'p, 't> {
         let set = &self.set;
         let judged = changed.par_iter().map(|&[before, after]| {
             let identity = &after.identity;
-            let request = Request::new(
+            let request = AdmissionRequest::new(
                 set,
                 identity,
                 after.namespace.as_deref(),

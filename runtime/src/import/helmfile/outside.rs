@@ -273,7 +273,8 @@ impl Markers {
             files.extend(templates.map(|it| StateFile::read(importer, &state.folder().join(it))));
         }
         for (name, real) in std::env::vars_os() {
-            let (name, real) = (name.to_string_lossy(), real.to_string_lossy());
+            let name = name.to_string_lossy();
+            let real = real.to_string_lossy();
             let is_needed = NEEDED
                 .split_whitespace()
                 .any(|it| name.to_uppercase().starts_with(it));

@@ -137,7 +137,8 @@ impl Plan<'_> {
             });
             Vec::from_iter(children.map(|it| format!("{} {}", it.kind, it.name))).join(", ")
         };
-        let (repeated, others) = (names(true), names(false));
+        let repeated = names(true);
+        let others = names(false);
         let is_replaced = !repeated.is_empty()
             && identities
                 .iter()

@@ -180,7 +180,8 @@ fn earlier_item<'e>(own: &[Data], at: usize, earlier: &'e [Data]) -> Option<&'e 
 
 /// Returns whether two names differ only as two draws of one name do.
 fn has_generated_name(one: &Data, other: &Data) -> bool {
-    let (one, other) = (as_text(one), as_text(other));
+    let one = as_text(one);
+    let other = as_text(other);
     let is_object_name = |name: &str| !name.contains(|next: char| next.is_ascii_uppercase());
     one.len() == other.len() && is_object_name(&one) && text::common_ends(&one, &other).0 > 0
 }
