@@ -236,3 +236,15 @@ fn a_full_disk_is_named_and_not_taken_for_a_fault_of_the_remote() {
             .never_says("credential");
     }
 }
+
+#[test]
+fn a_project_that_publishes_to_itself_is_told_that_it_is_no_repository() {
+    for url in [".", "./"] {
+        let site = Site::new();
+        site.edit("gitops.yaml", super::URL, url);
+        std::fs::remove_dir_all(site.path(".git")).unwrap();
+        site.publish(&[])
+            .fails("NYL-PUBLICATION-UNREACHABLE")
+            .says("git init");
+    }
+}

@@ -8,7 +8,7 @@ use nyl_compiler::check::schemas::{CheckRequest, Report};
 use nyl_compiler::db::Watched;
 use nyl_compiler::target::{IndexOwner, SourceState, Tree};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes, distinct, gather};
-use nyl_host::git::Oid;
+use nyl_host::git::{Oid, local_path};
 use nyl_host::interrupt::InterruptGate;
 
 use super::hidden_changes;
@@ -100,6 +100,7 @@ impl Renderer {
                 .world
                 .branches
                 .branch(&self.compiler.target(name)?.published)?;
+            self.require_repository(&branch)?;
             match groups.iter_mut().find(|(other, _)| *other == branch) {
                 Some((_, names)) => names.push(name.clone()),
                 None => groups.push((branch, vec![name.clone()])),
@@ -126,6 +127,20 @@ impl Renderer {
             .compiler
             .unused_acceptances(&publications.acceptances, &names);
         Ok(())
+    }
+
+    /// A new project without an `origin` publishes to its own repository, which it may not have yet.
+    fn require_repository(&self, branch: &Branch) -> Result<(), Diagnostic> {
+        let project = self.project();
+        if project.repository.is_some() || local_path(&branch.push_url) != Some(&project.root) {
+            return Ok(());
+        }
+        let message = "the project publishes to its own repository, and is in none";
+        Err(
+            Diagnostic::error(codes::PUBLICATION_UNREACHABLE, message).fix(
+                "run `git init` and commit, or set `repoURL` to the repository that Argo CD reads",
+            ),
+        )
     }
 
     fn publish_on(
