@@ -27,6 +27,23 @@ fn the_commits_line_ending_rules_apply() {
 }
 
 #[test]
+fn each_folders_own_rules_apply_below_it_and_nowhere_else() {
+    let site = Site::new();
+    site.write("apps/db/db.yaml", release("db", &config_map("db", "a: b")))
+        .write("apps/db/.gitattributes", "*.yaml text eol=lf\n")
+        .write("apps/.gitattributes", "*.yaml text eol=crlf\n")
+        .commit("Set the rules");
+    site.remove("apps").git(&["checkout", "."]);
+    assert!(
+        site.read("apps/web.yaml").contains('\r') && !site.read("apps/db/db.yaml").contains('\r')
+    );
+    let expected = site.fresh_tree(&[]);
+    site.write("untracked.txt", "");
+    site.publish(&[]).succeeds();
+    assert_eq!(site.branch(), expected);
+}
+
+#[test]
 fn the_clones_own_filters_apply() {
     let site = Site::new();
     for step in ["clean", "smudge"] {

@@ -12,7 +12,7 @@ use nyl_compiler::db::world::{
 use nyl_compiler::project::relevance;
 use nyl_diagnostic::{Diagnostic, codes};
 use nyl_host::files::io_problem;
-use nyl_host::git::{CommitTree, FolderEntries, Mode, Oid, Repository, TreeEntry};
+use nyl_host::git::{CommitTree, FolderEntries, Mode, Oid, TreeEntry};
 use nyl_host::links::{self, LinkError, Node, Resolved};
 
 use super::smudge::Smudge;
@@ -20,7 +20,7 @@ use super::{ChartAllowance, ProjectFiles, is_housekeeping, require_within, way_b
 
 /// A project's files as one commit has them, read from Git's objects.
 pub(super) struct CommitFiles {
-    tree: CommitTree,
+    tree: Arc<CommitTree>,
     /// The root of the checkout, without links.
     checkout: PathBuf,
     /// The project's folder in the repository.
@@ -30,14 +30,13 @@ pub(super) struct CommitFiles {
 
 impl CommitFiles {
     pub(super) fn new(
-        repository: &Repository,
-        commit: Oid,
+        tree: Arc<CommitTree>,
         checkout: &Path,
         project: &str,
         smudge: Smudge,
     ) -> Self {
         Self {
-            tree: CommitTree::new(repository, commit),
+            tree,
             checkout: checkout.into(),
             project: project.into(),
             smudge,

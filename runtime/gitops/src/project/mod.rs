@@ -19,7 +19,7 @@ use nyl_compiler::project::settings::{self, Settings};
 use nyl_compiler::release::chart::Ignored;
 use nyl_diagnostic::{Diagnostic, codes};
 use nyl_host::files::io_problem;
-use nyl_host::git::{Oid, Repository};
+use nyl_host::git::{CommitTree, Oid, Repository};
 
 /// The folder of a repository in which its project is found from anywhere in it.
 const NESTED_PROJECT: &str = "nyl";
@@ -133,10 +133,10 @@ impl Project {
         offline: bool,
     ) -> Self {
         let checkout = self.repository.as_ref().unwrap_or(repository).clone();
-        let smudge = smudge::Smudge::new(repository.clone(), checkout, commit, offline);
+        let tree = Arc::new(CommitTree::new(repository, commit));
+        let smudge = smudge::Smudge::new(tree.clone(), checkout, offline);
         let files = Arc::new(commit::CommitFiles::new(
-            repository,
-            commit,
+            tree,
             self.repository
                 .as_ref()
                 .and_then(Repository::work_dir)

@@ -1,27 +1,30 @@
 //! What Git does to a blob on its way into a checkout: line endings, encodings, filters, and Git LFS.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gix::filter::plumbing::Pipeline;
 use gix::filter::plumbing::driver::apply::Delay;
 use gix::filter::plumbing::pipeline::convert::to_worktree;
+use gix::index::entry;
 use gix::worktree::stack::state::attributes::Source;
 use nyl_cache::Sha256;
+use nyl_compiler::db::place::below;
 use nyl_compiler::db::world::is_lfs_pointer;
 use nyl_diagnostic::{Diagnostic, codes};
-use nyl_host::git::{Oid, Repository};
+use nyl_host::git::{CommitTree, Mode, Oid, Repository};
 
 use super::require_within;
+use crate::ownership::folders_above;
 
 /// Converts the blobs of one commit as `git checkout` would. Its filters are set up for the first blob.
 pub(super) struct Smudge {
-    repository: Repository,
     /// Its configuration and its LFS store apply, also to a commit that was fetched into another repository.
     checkout: Repository,
-    commit: Oid,
+    tree: Arc<CommitTree>,
     /// An object that the LFS store lacks is not downloaded.
     offline: bool,
     rules: Mutex<Option<CheckoutFilters>>,
@@ -29,22 +32,17 @@ pub(super) struct Smudge {
 
 /// The attributes that choose a path's conversions, and the pipeline that applies them.
 struct CheckoutFilters {
-    /// The attributes from the commit's own `.gitattributes` files.
+    /// The commit's `.gitattributes` files on the way to any blob so far. Finding all would mean reading every folder.
+    files: BTreeMap<String, Oid>,
     attributes: gix::worktree::Stack,
     pipeline: Pipeline,
 }
 
 impl Smudge {
-    pub(super) fn new(
-        repository: Repository,
-        checkout: Repository,
-        commit: Oid,
-        offline: bool,
-    ) -> Self {
+    pub(super) fn new(tree: Arc<CommitTree>, checkout: Repository, offline: bool) -> Self {
         Self {
-            repository,
             checkout,
-            commit,
+            tree,
             offline,
             rules: Mutex::default(),
         }
@@ -70,37 +68,67 @@ impl Smudge {
         }
     }
 
-    fn rules(&self) -> Result<CheckoutFilters, Box<dyn Error>> {
-        let repository = self.repository.gix();
+    /// Returns the `.gitattributes` files that apply to `path`.
+    fn attribute_files(&self, path: &str) -> Result<Vec<(String, Oid)>, Diagnostic> {
+        let mut files = Vec::new();
+        for folder in folders_above(path) {
+            let file = below(folder, ".gitattributes");
+            if let Some((Mode::File | Mode::Executable, id)) = self.tree.entry(&file)? {
+                files.push((file, id));
+            }
+        }
+        Ok(files)
+    }
+
+    fn rules(&self, files: BTreeMap<String, Oid>) -> Result<CheckoutFilters, Box<dyn Error>> {
+        let hash = self.tree.repository.hash();
         let checkout = self.checkout.gix();
-        let index = repository.index_from_tree(&repository.find_commit(self.commit)?.tree_id()?)?;
+        let mut index = gix::index::State::new(hash);
+        for (path, id) in &files {
+            index.dangerously_push_entry(
+                entry::Stat::default(),
+                *id,
+                entry::Flags::empty(),
+                entry::Mode::FILE,
+                path.as_str().into(),
+            );
+        }
         let mut options = gix::filter::Pipeline::options(&checkout)?;
         // The LFS filter is left out. Its program need not be installed, and is started only for an object that the
         // store lacks.
         options.drivers.retain(|driver| driver.name != "lfs");
         Ok(CheckoutFilters {
+            files,
             attributes: checkout
                 .attributes_only(&index, Source::IdMapping)?
                 .detach(),
-            pipeline: Pipeline::new(
-                checkout.command_context()?,
-                repository.object_hash(),
-                options,
-            ),
+            pipeline: Pipeline::new(checkout.command_context()?, hash, options),
         })
     }
 
     /// Returns the converted blob, and whether the path is assigned to Git LFS.
     fn convert(&self, path: &str, blob: Vec<u8>) -> Result<(Vec<u8>, bool), Box<dyn Error>> {
-        let repository = self.repository.gix();
+        let repository = self.tree.repository.gix();
+        let needed = self.attribute_files(path).map_err(|error| error.message)?;
         let mut rules = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_enough = |known: &CheckoutFilters| {
+            needed
+                .iter()
+                .all(|(file, _)| known.files.contains_key(file))
+        };
+        let current = match rules.take() {
+            Some(known) if is_enough(&known) => known,
+            known => {
+                let mut files = known.map(|known| known.files).unwrap_or_default();
+                files.extend(needed);
+                self.rules(files)?
+            }
+        };
         let CheckoutFilters {
             attributes,
             pipeline,
-        } = match &mut *rules {
-            Some(rules) => rules,
-            none => none.insert(self.rules()?),
-        };
+            ..
+        } = rules.insert(current);
         let mut filter = attributes.selected_attribute_matches(["filter"]);
         let entry = attributes.at_entry(path, None, &repository.objects)?;
         entry.matching_attributes(&mut filter);
@@ -135,7 +163,7 @@ impl Smudge {
         // A shallow clone needs the commit before Git LFS can look into it.
         let fetch = format!(
             "run `git fetch origin {0} && git lfs fetch origin {0}`",
-            self.commit
+            self.tree.commit
         );
         let problem = |what: &str| {
             Diagnostic::error(
