@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::Compiler;
 use crate::db::world::Event;
 use crate::db::{self, Database, PlaceKey, Scope, options};
-use crate::project::{control, document};
+use crate::project::{control, document, files, relevance};
 use crate::release::{self, Forecast, ReleaseFile};
 use crate::target::RenderedTree;
 
@@ -51,7 +51,9 @@ impl Compiler {
             .par_iter()
             .with_min_len(16)
             .for_each_with(self.db.clone(), |db, selected| {
-                if control::is_related(db, &selected.file) {
+                if relevance::is_only_release(db, &selected.file) {
+                    _ = files::bytes(db, &selected.file);
+                } else if control::is_related(db, &selected.file) {
                     document::declarations(db, PlaceKey::new(db, selected.file.clone()));
                 }
             });

@@ -104,6 +104,8 @@ pub enum Relevance {
     Unrelated,
     /// It may declare something, or stands in for a file that may, and has to be read.
     Related,
+    /// It is text that declares a Release and no other resource, so the search need not parse it.
+    Release,
     /// It cannot be looked into, and would not be at a second try.
     Inaccessible,
 }

@@ -1,13 +1,15 @@
 //! Tells the files that may declare a resource from those of other tools, which are then never read again.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use memchr::memmem;
 
 use crate::db::place::Place;
 use crate::db::world::{Relevance, Seen};
 use crate::db::{Db, FilePath, Watched, observe};
-use crate::project::document::{declarations_in, legible_text};
+use crate::project::control::Role;
+use crate::project::document::{Declaration, declarations_in, legible_text};
 use crate::project::unreadable::Unreadable;
 
 /// A file of NULs that is larger than this is data, and not what a crash left of a control file.
@@ -22,6 +24,7 @@ pub fn of(bytes: &[u8]) -> Relevance {
     let is_related = match Unreadable::of(Some(bytes)) {
         Some(Unreadable::Zeroed) if bytes.len() > LARGEST_ZEROED => names_own_api(bytes),
         Some(_) => true,
+        None if declares_only_releases(bytes) => return Relevance::Release,
         None => names_own_api(bytes) || declares_in_other_ways(bytes),
     };
     if is_related {
@@ -29,6 +32,17 @@ pub fn of(bytes: &[u8]) -> Relevance {
     } else {
         Relevance::Unrelated
     }
+}
+
+/// Returns whether a file has a plainly written Release, and no declaration of another kind.
+fn declares_only_releases(bytes: &[u8]) -> bool {
+    if memmem::find(bytes, b"kind: Release").is_none() || !names_own_api(bytes) {
+        return false;
+    }
+    let declared = declarations_in(&Place::default(), bytes);
+    let is_release =
+        |one: &Arc<Declaration>| one.role() == Role::Release && one.unreadable.is_none();
+    !declared.is_empty() && declared.iter().all(is_release)
 }
 
 /// As [`of`], for a file of `size` bytes. One past the size limit is only scanned, and never held in memory.
@@ -91,9 +105,35 @@ pub(crate) fn relevance<'db>(db: &'db dyn Db, key: FilePath<'db>) -> Seen<Releva
     observe(db, Watched::File(path.clone())).relevance(path)
 }
 
+/// Returns whether a file is known, without being parsed now, to declare a Release and nothing else.
+pub(crate) fn is_only_release(db: &dyn Db, file: &Place) -> bool {
+    file.source.is_none()
+        && *relevance(db, FilePath::new(db, file.path.clone())) == Ok(Some(Relevance::Release))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_release_spares_the_search_only_if_nothing_else_is_declared_beside_it() {
+        let release = "apiVersion: k8s.gitops.nyl/v1\nkind: Release\n---\n";
+        let beside = |other: &[u8]| of(&[release.as_bytes(), other].concat());
+        assert_eq!(beside(b"apiVersion: v1\nkind: Pod\n"), Relevance::Release);
+        for other in [
+            &b"apiVersion: k8s.gitops.nyl/v1\nkind: ApplicationGroup\n"[..],
+            b"apiVersion: gitops.nyl/v1\nkind: Environment\n",
+            b"apiVersion: k8s.gitops.nyl/v1\nkind: Clustr\n",
+            b"caf\xe9: 1\n",
+        ] {
+            assert_eq!(
+                beside(other),
+                Relevance::Related,
+                "{}",
+                other.escape_ascii()
+            );
+        }
+    }
 
     #[test]
     fn whatever_declares_something_is_related() {

@@ -11,6 +11,7 @@ use crate::project::control::{
 };
 use crate::project::document::{declarations, steps};
 use crate::project::files;
+use crate::project::relevance::is_only_release;
 use crate::project::selection::{Rule, Selected};
 use crate::project::template::includes_files;
 use crate::project::unreadable::Unreadable;
@@ -150,6 +151,9 @@ pub(crate) enum Candidate {
 #[salsa::tracked(lru = 65536)]
 pub(crate) fn candidate<'db>(db: &'db dyn Db, key: PlaceKey<'db>) -> Outcome<Candidate> {
     let file = key.place(db);
+    if is_only_release(db, file) {
+        return Ok(Candidate::Release);
+    }
     let bytes = files::bytes(db, file)?.map(|bytes| &**bytes);
     if let Some(cause) = Unreadable::of(bytes) {
         return Err(cause

@@ -11,7 +11,7 @@ use crate::db::place::{Place, is_within};
 use crate::db::world::Relevance;
 use crate::db::{Db, FilePath, PlaceKey, SelectionKey, options};
 use crate::project::document::{Declaration, declarations};
-use crate::project::relevance::relevance;
+use crate::project::relevance::{is_only_release, relevance};
 use crate::project::selection::{Rule, Selected, Selection, is_garbled, is_group_file, select};
 use crate::project::unreadable::Unreadable;
 use crate::project::{files, settings};
@@ -134,7 +134,7 @@ pub(crate) fn yaml_files(db: &dyn Db) -> Result<&[Selected], &Diagnostic> {
 /// Returns whether a file that the search found has to be read. If that cannot be told, reading it says why.
 pub(crate) fn is_related(db: &dyn Db, file: &Place) -> bool {
     match relevance(db, FilePath::new(db, file.path.clone())) {
-        Ok(Some(found)) => *found == Relevance::Related,
+        Ok(Some(found)) => matches!(found, Relevance::Related | Relevance::Release),
         // Under a name that is not UTF-8, only a file that declares nothing gets into a listing.
         Ok(None) => !is_garbled(&file.path),
         Err(_) => true,
@@ -168,9 +168,11 @@ pub fn inventory(db: &dyn Db) -> Inventory {
             };
         }
     };
+    let mut found = found.to_vec();
+    found.retain(|selected| !is_only_release(db, &selected.file));
     let mut problems = Vec::new();
-    for selected in found {
-        if is_echo(db, selected, found) {
+    for selected in &found {
+        if is_echo(db, selected, &found) {
             continue;
         }
         match declarations(db, PlaceKey::new(db, selected.file.clone())) {
@@ -182,7 +184,7 @@ pub fn inventory(db: &dyn Db) -> Inventory {
             Err(problem) => problems.push(problem.clone()),
         }
     }
-    problems.extend(unreadable_files(db, found, &inventory));
+    problems.extend(unreadable_files(db, &found, &inventory));
     if let Some(target) = &options(db).unit_target
         && let Some(inline) = target.declaration()
     {

@@ -1,6 +1,6 @@
 //! Finds the Releases that no group reads, and that are therefore deployed nowhere.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use nyl_diagnostic::{Diagnostic, Diagnostics, codes};
 
@@ -20,15 +20,8 @@ pub(crate) fn ungrouped_releases(db: &dyn Db) -> Diagnostics {
     if groups.is_empty() {
         return Vec::new();
     }
-    let mut releases = BTreeMap::new();
-    for selected in project_files(db).unwrap_or_default() {
-        let declared = declarations(db, PlaceKey::new(db, selected.file.clone()));
-        let release = declared
-            .iter()
-            .flatten()
-            .find(|one| one.role() == Role::Release);
-        releases.extend(release.map(|release| (&selected.file, release)));
-    }
+    let files = project_files(db).unwrap_or_default();
+    let mut unread = BTreeSet::from_iter(files.iter().map(|selected| &selected.file));
     let mut read = Vec::new();
     for group in groups {
         let Some(files) = files_of(db, group) else {
@@ -38,14 +31,18 @@ pub(crate) fn ungrouped_releases(db: &dyn Db) -> Diagnostics {
     }
     let mut linked = Vec::new();
     for selected in read {
-        releases.remove(&selected.file);
+        unread.remove(&selected.file);
         if selected.is_link {
             linked.push(files::bytes(db, &selected.file));
         }
     }
     let mut warnings = Vec::new();
-    for (file, release) in releases {
-        if !linked.contains(&files::bytes(db, file)) {
+    for file in unread {
+        let declared = declarations(db, PlaceKey::new(db, file.clone()));
+        let mut declared = declared.iter().flatten();
+        if let Some(release) = declared.find(|one| one.role() == Role::Release)
+            && !linked.contains(&files::bytes(db, file))
+        {
             let message = format!("the Release in {file} is in no group, and is not deployed");
             warnings.push(
                 Diagnostic::warning(codes::RELEASE_UNGROUPED, message).at(release.span("kind")),

@@ -263,24 +263,24 @@ impl ProjectFiles for Checkout {
 }
 
 fn relevance_of(path: &Path, memo: &FileMemo) -> io::Result<Relevance> {
-    const RELATED: [u8; 32] = [1; 32];
-    let look = || -> io::Result<bool> {
+    // The memo keeps a verdict as its position here.
+    const VERDICTS: [Relevance; 3] = [Relevance::Unrelated, Relevance::Related, Relevance::Release];
+    let look = || -> io::Result<Relevance> {
         let found = fs::metadata(path)?;
         if found.is_dir() {
             fs::read_dir(path)?;
         }
         if !found.is_file() {
-            return Ok(false);
+            return Ok(Relevance::Unrelated);
         }
-        let verdict = memo.digest(Stamp::of(&found), || {
+        let [position, ..] = memo.digest(Stamp::of(&found), || {
             let relevance = relevance::of_stream(fs::File::open(path)?, found.len())?;
-            Ok(if relevance == Relevance::Related {
-                RELATED
-            } else {
-                [0; 32]
-            })
-        });
-        Ok(verdict? == RELATED)
+            let position = VERDICTS.iter().position(|known| *known == relevance);
+            Ok([position.map_or(u8::MAX, |at| at as u8); 32])
+        })?;
+        Ok(*VERDICTS
+            .get(usize::from(position))
+            .unwrap_or(&Relevance::Related))
     };
     // A failing disk or a lack of descriptors may pass, and must not hide a file meanwhile.
     let is_lasting = |error: &io::Error| {
@@ -290,10 +290,8 @@ fn relevance_of(path: &Path, memo: &FileMemo) -> io::Result<Relevance> {
         ) || Errno::from_io_error(error) == Some(Errno::LOOP)
     };
     match look() {
-        Ok(true) => Ok(Relevance::Related),
-        Ok(false) => Ok(Relevance::Unrelated),
         Err(error) if is_lasting(&error) => Ok(Relevance::Inaccessible),
-        Err(error) => Err(error),
+        found => found,
     }
 }
 
@@ -306,7 +304,8 @@ fn holds_declarations(path: &Path) -> bool {
     let name = path.to_string_lossy();
     let name = with_plain_extension(&name);
     (name.ends_with(".yaml") || name.ends_with(".yml"))
-        && relevance_of(path, &FileMemo::default()).is_ok_and(|found| found == Relevance::Related)
+        && relevance_of(path, &FileMemo::default())
+            .is_ok_and(|found| matches!(found, Relevance::Related | Relevance::Release))
 }
 
 /// Returns an entry as the compiler sees it, and its real path if its name is not UTF-8.
