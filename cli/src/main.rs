@@ -37,7 +37,9 @@ struct NylArguments {
     terminal: terminal::TerminalFlags,
 }
 
+// Only the chosen command's flags are built. A doc comment on a struct of flags would then replace the command's own.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum NylCommand {
     /// Render targets into a checkout of their publication branch
     RenderTree(render::tree::RenderTreeArguments),

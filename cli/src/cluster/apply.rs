@@ -16,7 +16,7 @@ use super::{ContextFlag, changes};
 use crate::render::file::FileRendering;
 use crate::{Status, terminal};
 
-/// The flags that `diff` and `apply` share.
+// The flags that `diff` and `apply` share.
 #[derive(Args)]
 struct RolloutFlags {
     /// The Release's name, in place of that in the file

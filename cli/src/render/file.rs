@@ -14,7 +14,7 @@ use nyl_gitops::{Project, Renderer};
 use super::{Rendering, Validating};
 use crate::{Status, terminal};
 
-/// The flags of every command that renders one file.
+// The flags of every command that renders one file.
 #[derive(Args)]
 pub struct FileRendering {
     /// A manifest file, with or without a Release, or the folder of a kustomization

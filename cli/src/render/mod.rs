@@ -22,7 +22,7 @@ use crate::terminal::{self, Progress, ProgressMode};
 pub use schemas::Validating;
 pub use targets::TargetChoice;
 
-/// The flags of every command that renders.
+// The flags of every command that renders.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Rendering")]
 pub struct Rendering {
@@ -83,7 +83,7 @@ impl Rendering {
     }
 }
 
-/// The flags of every command that renders whole targets.
+// The flags of every command that renders whole targets.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Rendering")]
 pub struct TreeRendering {
@@ -110,7 +110,7 @@ impl TreeRendering {
     }
 }
 
-/// The flag of every command that replaces a tree, or shows how it would.
+// The flag of every command that replaces a tree, or shows how it would.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Rendering")]
 pub struct Rotating {

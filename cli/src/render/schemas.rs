@@ -18,7 +18,7 @@ enum ValidationFormat {
     Json,
 }
 
-/// The flags of every command that can validate what it renders.
+// The flags of every command that can validate what it renders.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Validation")]
 pub struct Validating {

@@ -16,7 +16,7 @@ use nyl_runtime::scaffold::{FileChange, Scaffold, ScaffoldReport};
 use crate::render::Rendering;
 use crate::terminal::{self, BOLD};
 
-/// How Argo CD knows a new Cluster.
+// How Argo CD knows a new Cluster.
 #[derive(Args)]
 pub struct DestinationFlags {
     /// The cluster's API server, as Argo CD reaches it. By default the cluster that Argo CD runs in
