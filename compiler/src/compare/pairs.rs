@@ -8,6 +8,7 @@ use nyl_yaml::Value;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::by_path;
 use super::view::{Application, TreeView, is_in_catalog};
 use crate::nyl_0_5_9;
 use crate::project::document::text_at;
@@ -204,18 +205,18 @@ impl<'t> Comparison<'t> {
 /// Returns the objects of every file that `other` does not deploy in just the same way. The rest are never read.
 fn unsettled(side: &TreeView<'_>, other: &TreeView<'_>) -> Result<Vec<HeldObject>, Diagnostic> {
     let deployed_by = |view: &TreeView<'_>, path: &str| view.application_of(path).cloned();
-    let is_settled = |path: &str| {
-        let [ours, theirs] = [side, other].map(|view| deployed_by(view, path));
+    let is_all_alike = side.has_homes_of(other);
+    let is_alike = |path: &str| {
         let [ours, theirs] =
-            [&ours, &theirs].map(|by| by.as_ref().map(|by| (&by.name, &by.destination)));
-        side.files.get(path) == other.files.get(path) && ours == theirs
+            [side, other].map(|view| view.application_of(path).map(|it| it.home()));
+        ours == theirs
     };
-    let paths: Vec<_> = side
-        .files
-        .keys()
-        .copied()
-        .filter(|path| !is_settled(path))
-        .collect();
+    let mut paths = Vec::new();
+    for (path, [ours, theirs]) in by_path(side.digests(), other.digests()) {
+        if ours.is_some() && !(ours == theirs && (is_all_alike || is_alike(path))) {
+            paths.push(path);
+        }
+    }
     let read = paths.into_par_iter().map(|path| {
         let hold = |(identity, value)| HeldObject {
             path: path.into(),

@@ -38,6 +38,11 @@ impl Application {
     pub fn is_catalog(&self) -> bool {
         self.folder == CATALOG
     }
+
+    /// Returns all that it means for an object to be deployed by this Application.
+    pub(super) fn home(&self) -> [&str; 2] {
+        [&self.name, &self.destination]
+    }
 }
 
 pub fn is_in_catalog(path: &str) -> bool {
@@ -117,6 +122,20 @@ impl<'t> TreeView<'t> {
             }
         }
         Ok(Self { by_folder, ..view })
+    }
+
+    /// Returns each file with its digest, in the order of their paths.
+    pub(super) fn digests(&self) -> impl Iterator<Item = (&'t str, Sha256)> {
+        self.files.iter().map(|(path, digest)| (*path, *digest))
+    }
+
+    /// Returns whether each folder has the same Application here as in `other`.
+    pub(super) fn has_homes_of(&self, other: &TreeView<'_>) -> bool {
+        let is_same = |(folder, ours): (&String, &Arc<Application>)| {
+            let theirs = other.by_folder.get(folder);
+            theirs.is_some_and(|theirs| theirs.home() == ours.home())
+        };
+        self.by_folder.len() == other.by_folder.len() && self.by_folder.iter().all(is_same)
     }
 
     /// Returns the paths of the files below a folder, in order.

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use nyl_cache::Digest;
 use nyl_diagnostic::Diagnostic;
+use rustc_hash::FxBuildHasher;
 
 use super::host::{answer, sharing};
 use super::pack::Piece;
@@ -33,7 +34,7 @@ pub struct Traced<T> {
 pub struct Tracer<'db> {
     db: &'db dyn Db,
     scope: Scope,
-    facts: IndexMap<Fact, Digest>,
+    facts: IndexMap<Fact, Digest, FxBuildHasher>,
 }
 
 impl<'db> Tracer<'db> {
@@ -42,7 +43,7 @@ impl<'db> Tracer<'db> {
         Self {
             db,
             scope,
-            facts: IndexMap::new(),
+            facts: IndexMap::default(),
         }
     }
 

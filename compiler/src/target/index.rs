@@ -64,18 +64,23 @@ pub struct IndexOwner {
     pub uid: String,
 }
 
+impl IndexPublication {
+    fn of(published: &Published) -> Self {
+        Self {
+            repository: published.name.clone(),
+            revision: published.revision.clone(),
+            path_prefix: published.prefix.clone(),
+        }
+    }
+}
+
 impl Index {
     pub fn of(tree: &Tree, source: &SourceState) -> Self {
-        let published = tree.published.clone();
         Self {
             version: VERSION,
             target: tree.target.clone(),
             cluster: tree.cluster.clone(),
-            publication: IndexPublication {
-                repository: published.name,
-                revision: published.revision,
-                path_prefix: published.prefix,
-            },
+            publication: IndexPublication::of(&tree.published),
             owner: None,
             source_commit: source.commit.clone(),
             dirty: source.dirty,
@@ -210,6 +215,24 @@ impl Index {
             .files
             .iter()
             .map(|file| (&file.path, file.packed.sha256)))
+    }
+
+    /// Returns whether it is the index of `tree`, apart from the state of the source.
+    pub fn describes(&self, tree: &Tree) -> bool {
+        self.owner.is_none()
+            && self.target == tree.target
+            && self.cluster == tree.cluster
+            && self.publication == IndexPublication::of(&tree.published)
+            && self.inputs == tree.inputs
+            && self.lists_files_of(tree)
+    }
+
+    /// Returns the state of the source that the tree was rendered from.
+    pub fn source(&self) -> SourceState {
+        SourceState {
+            commit: self.source_commit.clone(),
+            dirty: self.dirty,
+        }
     }
 
     /// Returns whether the two differ at most in what they were rendered from.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use nyl_cache::Sha256;
+use rustc_hash::FxBuildHasher;
 
 use crate::release::Identity;
 
@@ -15,7 +16,8 @@ const NUMBERED_DEVICES: [&str; 2] = ["com", "lpt"];
 
 /// Returns whether Windows takes a file with this name for a device.
 fn is_device(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or_default().as_bytes();
+    let start = &name.as_bytes()[..name.len().min(5)];
+    let stem = start.split(|byte| *byte == b'.').next().unwrap_or_default();
     let is_one_of = |devices: &[&str], stem: &[u8]| {
         devices
             .iter()
@@ -30,17 +32,18 @@ fn is_device(name: &str) -> bool {
 /// Returns `name` as one part of a path. `~` is always encoded, so a part that has one was given a digest.
 pub(crate) fn segment(name: &str) -> Cow<'_, str> {
     let device = is_device(name);
-    let is_safe = |(at, byte): (usize, u8)| match byte {
-        _ if at == 0 && device => false,
-        b'.' => at != 0 && at + 1 != name.len(),
-        _ => byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'),
-    };
-    if name.len() <= LONGEST_NAME && name.bytes().enumerate().all(is_safe) {
+    // Most names need nothing. This test has no branch for each byte, so that it can take many at once.
+    let is_plain =
+        |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_') | (byte == b'.');
+    let is_all_plain = name.bytes().fold(true, |all, byte| all & is_plain(byte));
+    let has_safe_ends = !device && !name.starts_with('.') && !name.ends_with('.');
+    if name.len() <= LONGEST_NAME && is_all_plain && has_safe_ends {
         return name.into();
     }
     let mut encoded = String::new();
     for (at, byte) in name.bytes().enumerate() {
-        if is_safe((at, byte)) {
+        let is_at_edge = at == 0 || at + 1 == name.len();
+        if is_plain(byte) && !(at == 0 && device) && !(byte == b'.' && is_at_edge) {
             encoded.push(byte.into())
         } else {
             _ = write!(encoded, "%{byte:02X}")
@@ -58,37 +61,53 @@ pub(crate) fn segment(name: &str) -> Cow<'_, str> {
 
 /// Returns an object's path below its Application's folder, without the extension.
 pub(crate) fn stem(identity: &Identity, namespace: Option<&str>) -> String {
-    let kind = identity.kind.to_lowercase();
+    let mut stem = String::new();
+    push_stem(&mut stem, identity, namespace);
+    stem
+}
+
+fn push_stem(path: &mut String, identity: &Identity, namespace: Option<&str>) {
     let kind = match identity.group() {
         _ if identity.is_crd() => "crd".into(),
-        "" => kind,
-        group => format!("{kind}.{}", group.to_lowercase()),
+        "" => identity.kind.to_lowercase(),
+        group => identity.kind.to_lowercase() + "." + &group.to_lowercase(),
     };
-    let parts = [Some(&*kind), namespace, Some(&identity.name)];
-    parts
-        .into_iter()
-        .flatten()
-        .map(segment)
-        .collect::<Vec<_>>()
-        .join("/")
+    path.push_str(&segment(&kind));
+    for part in namespace.into_iter().chain([&*identity.name]) {
+        path.push('/');
+        path.push_str(&segment(part));
+    }
+}
+
+/// Returns a path as a file system that ignores case sees it. A stem has only ASCII.
+fn folded(stem: &str) -> Cow<'_, str> {
+    if stem.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        stem.to_ascii_lowercase().into()
+    } else {
+        stem.into()
+    }
 }
 
 /// Returns the paths of the objects of one folder. Where some differ only by case, or not at all, each of those gets a
 /// digest.
 pub(super) fn paths(folder: &str, objects: &[(&Identity, Option<&str>)]) -> Vec<String> {
-    let stems: Vec<_> = objects
-        .iter()
-        .map(|(identity, namespace)| stem(identity, *namespace))
-        .collect();
-    let mut uses: HashMap<String, usize> = HashMap::with_capacity(stems.len());
+    let mut text = String::with_capacity(objects.len() * 64);
+    let mut ranges = Vec::with_capacity(objects.len());
+    for (identity, namespace) in objects {
+        let start = text.len();
+        push_stem(&mut text, identity, *namespace);
+        ranges.push(start..text.len());
+    }
+    let stems = Vec::from_iter(ranges.into_iter().map(|range| &text[range]));
+    let mut uses = HashMap::with_capacity_and_hasher(stems.len(), FxBuildHasher);
     for stem in &stems {
-        *uses.entry(stem.to_lowercase()).or_default() += 1;
+        *uses.entry(folded(stem)).or_insert(0_usize) += 1;
     }
     // Only objects that the API server names can be alike in everything. Those are counted in the order of the source.
     let mut twins: HashMap<&Identity, usize> = HashMap::new();
     let mut paths = Vec::with_capacity(stems.len());
     for (stem, (identity, _)) in stems.iter().zip(objects) {
-        if uses.len() == stems.len() || uses[&stem.to_lowercase()] == 1 {
+        if uses.len() == stems.len() || uses[&folded(stem)] == 1 {
             paths.push([folder, "/", stem, ".yaml"].concat());
             continue;
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use nyl_diagnostic::{Diagnostic, Diagnostics, codes};
 use nyl_yaml::{Dialect, Value};
+use rustc_hash::FxBuildHasher;
 
 use super::Scopes;
 use super::members::Member;
@@ -39,8 +40,9 @@ pub(crate) fn distinct_objects<'o>(
     objects: impl Iterator<Item = Placed<'o>>,
     problems: &mut Diagnostics,
 ) -> Vec<Placed<'o>> {
-    let mut kept = Vec::new();
-    let mut positions = HashMap::new();
+    let (count, _) = objects.size_hint();
+    let mut kept = Vec::with_capacity(count);
+    let mut positions = HashMap::with_capacity_and_hasher(count, FxBuildHasher);
     for placed in objects {
         let position = placed.key().map_or(kept.len(), |key| {
             *positions.entry(key).or_insert(kept.len())
@@ -133,12 +135,8 @@ pub(super) fn place<'db>(
     scopes: &Scopes<'_>,
     problems: &mut Diagnostics,
 ) -> Vec<Vec<Placed<'db>>> {
-    let mut owners = HashMap::with_capacity(
-        members
-            .iter()
-            .map(|member| member.bundle.objects.len())
-            .sum(),
-    );
+    let count = members.iter().map(|it| it.bundle.objects.len()).sum();
+    let mut owners = HashMap::with_capacity_and_hasher(count, FxBuildHasher);
     let mut all = Vec::with_capacity(members.len());
     for member in members {
         let placed = |object: &'db Object| Placed {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nyl_cache::Sha256;
+use nyl_compiler::compare::by_path;
 use nyl_compiler::db::place::{below, is_within};
 use nyl_compiler::target::Index;
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes, distinct};
@@ -103,26 +104,27 @@ impl Claim<'_> {
 
 pub(crate) type Claims<'c> = BTreeMap<&'c str, Claim<'c>>;
 
-/// Returns the claims of a change from the files of the index `old` to the `wanted` ones.
+/// Returns the claims of a change from the files of the index `old` to the `wanted` ones, which are sorted by path. A
+/// file that stays as it is, and that `is_intact`, needs no claim.
 pub(crate) fn claims<'c>(
     old: Option<&'c Index>,
     wanted: impl Iterator<Item = (&'c str, Sha256)>,
+    is_intact: impl Fn(&str) -> bool,
 ) -> Claims<'c> {
-    let mut claims: Claims<'c> = wanted
-        .map(|(path, digest)| {
-            (
-                path,
-                Claim {
-                    wanted: Some(digest),
-                    ..Claim::default()
-                },
-            )
-        })
-        .collect();
-    for (path, digest) in old.iter().flat_map(|old| &old.files) {
-        claims.entry(path).or_default().indexed = Some(*digest);
+    let old = old.into_iter().flat_map(|old| &old.files);
+    let old = old.map(|(path, digest)| (&**path, *digest));
+    let mut claims = Vec::new();
+    for (path, [indexed, wanted]) in by_path(old, wanted) {
+        if indexed != wanted || !is_intact(path) {
+            let claim = Claim {
+                indexed,
+                journaled: None,
+                wanted,
+            };
+            claims.push((path, claim));
+        }
     }
-    claims
+    claims.into_iter().collect()
 }
 
 /// A path that is to be written or removed.
@@ -135,24 +137,18 @@ pub(crate) struct FileChange<'c> {
 }
 
 /// Returns the changes that fulfil the claims, sorted by path, and a warning for each repair. It fails with every
-/// reason why they may not be made. A path that `is_settled` is known to be as it should be, and is not looked at.
+/// reason why they may not be made.
 pub(crate) fn decide<'c>(
     destination: &impl Destination,
     claims: &Claims<'c>,
-    is_settled: impl Fn(&str, &Claim<'_>) -> bool,
     force: bool,
 ) -> Outcome<(Vec<FileChange<'c>>, Diagnostics)> {
-    let unsettled = claims
-        .iter()
-        .filter(|(path, claim)| !is_settled(path, claim));
-    let paths: Vec<_> = unsettled.map(|(path, _)| *path).collect();
-    let found = destination.look(&paths)?;
+    let found = destination.look(&Vec::from_iter(claims.keys().copied()))?;
 
     let mut changes = Vec::new();
     let mut warnings = Vec::new();
     let mut problems = Vec::new();
-    for (path, found) in paths.into_iter().zip(found) {
-        let claim = &claims[path];
+    for ((&path, claim), found) in claims.iter().zip(found) {
         let held = match owned_file(destination, claims, path, found) {
             Ok(held) => held,
             Err(problem) => {

@@ -157,6 +157,31 @@ fn a_link_below_the_output_folder_is_never_followed() {
 }
 
 #[test]
+fn a_link_is_found_among_files_that_are_remembered_and_stay() {
+    let sandbox = rendered();
+    for path in [
+        "dev/apps",
+        "dev/apps/web",
+        "dev/apps/web/configmap",
+        "dev/apps/web/configmap/settings.yaml",
+    ] {
+        // Only what is older than a tick of the clock is remembered.
+        std::thread::sleep(Duration::from_millis(50));
+        sandbox.render(&[]).succeeds();
+        let link = sandbox.out.join(path);
+        let moved = sandbox.root().join("moved");
+        fs::rename(&link, &moved).unwrap();
+        symlink(&moved, &link).unwrap();
+        for _ in 0..2 {
+            sandbox.render(&[]).fails("NYL-TREE-LINK").says(path);
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        fs::remove_file(&link).unwrap();
+        fs::rename(&moved, &link).unwrap();
+    }
+}
+
+#[test]
 fn an_index_cannot_claim_what_is_outside_its_tree_or_another_targets() {
     for (old, new, code) in [
         ("apps/web/configmap", "../..", "NYL-INDEX"),

@@ -214,3 +214,34 @@ fn a_mirror_is_neither_removed_nor_packed_under_another_process() {
     // Git may keep what is unreachable in a second pack.
     assert!(packs() <= 2);
 }
+
+#[test]
+fn any_object_of_the_mirror_may_be_damaged_after_its_tree_was_found_intact() {
+    let objects = |site: &Site| {
+        let mirrors = site.path(".nyl/cache/publication/v1");
+        let mut found = Vec::new();
+        for entry in walkdir::WalkDir::new(mirrors).sort_by_file_name() {
+            let path = entry.unwrap().into_path();
+            if path.is_file() && path.iter().any(|part| part == "objects") {
+                found.push(path);
+            }
+        }
+        found
+    };
+    let count = objects(&Site::published()).len();
+    assert!(count > 10);
+    for at in 0..count {
+        let site = Site::published();
+        let object = &objects(&site)[at];
+        std::fs::remove_file(object).unwrap();
+        if at % 2 == 0 {
+            std::fs::write(object, "garbled").unwrap();
+        }
+        site.recolor("red", "blue");
+        if at % 3 == 0 {
+            site.diff(&[]).succeeds().says("+  color: blue");
+        }
+        site.publish(&[]).succeeds();
+        assert_eq!(site.branch(), site.fresh_tree(&[]));
+    }
+}

@@ -75,7 +75,7 @@ pub struct Head {
     pub mirror: Repository,
     /// `None` until the branch exists.
     pub commit: Option<Oid>,
-    prefixes: Once<String, Result<Arc<Prefix>, Diagnostic>>,
+    pub(super) prefixes: Once<String, Result<Arc<Prefix>, Diagnostic>>,
     pub(super) objects: Arc<KnownObjects>,
     pub(super) trees: OnceLock<Result<Vec<TreeHeading>, Diagnostic>>,
 }
@@ -83,11 +83,21 @@ pub struct Head {
 impl Head {
     /// Returns what is below a target's prefix, checked against its index.
     pub fn prefix(&self, path: &str) -> Result<Arc<Prefix>, Diagnostic> {
-        self.prefixes.get(&path.to_owned(), || {
-            Prefix::read(self, path)
-                .map(Arc::new)
-                .map_err(|error| self.lost(error))
-        })
+        self.prefixes
+            .get(&path.to_owned(), || Prefix::read(self, path).map(Arc::new))
+    }
+
+    /// Reads every file of the prefixes that were asked for. Git may have failed on one that nothing here had to read.
+    pub(super) fn read_in_full(&self) -> Result<(), Diagnostic> {
+        self.objects.forget_intact();
+        for path in self.prefixes.keys() {
+            if let Err(lost) = Prefix::read(self, &path)
+                && lost.code == codes::CACHE_DAMAGED
+            {
+                return Err(lost);
+            }
+        }
+        Ok(())
     }
 
     /// Returns what messages call a path on this branch.
@@ -95,15 +105,9 @@ impl Head {
         format!("{}:{path}", self.branch.name)
     }
 
-    /// Turns an error of Git into damage to the cache, and gives up the mirror so that the branch is fetched again. A
-    /// fetched commit is complete, so what cannot be read was lost.
+    /// See [`KnownObjects::lost`].
     pub(super) fn lost(&self, error: Diagnostic) -> Diagnostic {
-        if error.code != codes::GIT {
-            return error;
-        }
-        self.mirror.discard();
-        Diagnostic::error(codes::CACHE_DAMAGED, format!("cannot read {}", self.branch))
-            .note(error.message)
+        self.objects.lost(error)
     }
 
     /// Returns the regular file at `path` in this head's commit.
@@ -343,7 +347,7 @@ impl Branches {
         };
         Ok(Head {
             branch: branch.clone(),
-            objects: Arc::new(KnownObjects::new(mirror.clone())),
+            objects: Arc::new(KnownObjects::new(&mirror, branch, commit)),
             mirror,
             commit,
             prefixes: Once::default(),

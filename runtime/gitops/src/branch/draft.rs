@@ -7,11 +7,11 @@ use nyl_compiler::db::place::below;
 use nyl_compiler::project::control::Published;
 use nyl_compiler::target::{INDEX, Index, IndexOwner, SourceState};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
-use nyl_host::git::{Edit, Mode, Oid, TreeEntry};
+use nyl_host::git::{CommitTree, Edit, Mode, Oid, TreeEntry};
 use rayon::prelude::*;
 
 use super::{Head, Prefix};
-use crate::ownership::{self, Claims, Destination, Found};
+use crate::ownership::{self, Claims, Damage, Destination, Found};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Permission {
@@ -34,6 +34,8 @@ pub struct Draft {
     pub(super) head: Arc<Head>,
     permission: Permission,
     edits: Vec<Edit>,
+    /// Whether files are taken out of a tree, which leaves the damage to its others as it is.
+    takes_out: bool,
     /// The index of each prefix that changes, with what changes there.
     pub(crate) changed: Vec<(Index, Written)>,
     pub warnings: Diagnostics,
@@ -45,6 +47,7 @@ impl Draft {
             head,
             permission,
             edits: Vec::new(),
+            takes_out: false,
             changed: Vec::new(),
             warnings: Vec::new(),
         }
@@ -53,6 +56,7 @@ impl Draft {
     /// Takes in the changes of another draft on the same head.
     pub fn append(&mut self, other: Self) {
         self.edits.extend(other.edits);
+        self.takes_out |= other.takes_out;
         self.changed.extend(other.changed);
         self.warnings.extend(other.warnings);
     }
@@ -93,7 +97,8 @@ impl Draft {
             old.require_successor(&prefix.name(""), &index, published)?;
         }
         let wanted = index.files.iter().map(|(path, digest)| (&**path, *digest));
-        let claims = ownership::claims(prefix.index.as_ref(), wanted);
+        let is_intact = |path: &str| prefix.damage_of(path).is_none();
+        let claims = ownership::claims(prefix.index.as_ref(), wanted, is_intact);
         let Written { written, removed } = self.decide(&prefix, &claims)?;
         match prefix.found_at(INDEX)? {
             Found::Nothing | Found::File(_) => {}
@@ -131,7 +136,7 @@ impl Draft {
         let blobs = blobs
             .collect::<Result<Vec<_>, Diagnostic>>()
             .map_err(|error| self.head.lost(error))?;
-        self.record(&prefix, index, Written { written, removed }, true);
+        self.record(&prefix, index, Written { written, removed }, true)?;
         self.edits.extend(blobs);
         Ok(())
     }
@@ -164,20 +169,20 @@ impl Draft {
         };
         old.require_held_by(&prefix.name(""), owner)?;
         // An edit that would go with its file is somebody's work. Any other damage stays as it is.
-        let mut claims = ownership::claims(Some(old), std::iter::empty());
-        claims.retain(|path, _| leaves(path) && prefix.file(path).is_some());
+        let mut claims = ownership::claims(Some(old), std::iter::empty(), |_| false);
+        claims.retain(|path, _| leaves(path) && prefix.damage_of(path) != Some(Damage::Deleted));
         let change = self.decide(&prefix, &claims)?;
         let mut index = old.clone();
         index.files.retain(|path, _| !leaves(path));
         if index != *old || !keep_index {
-            self.record(&prefix, index, change, keep_index);
+            self.record(&prefix, index, change, keep_index)?;
+            self.takes_out = true;
         }
         Ok(())
     }
 
     fn decide(&mut self, prefix: &Prefix, claims: &Claims<'_>) -> Outcome<Written> {
-        let (changes, warnings) =
-            ownership::decide(prefix, claims, |_, _| false, self.permission.force)?;
+        let (changes, warnings) = ownership::decide(prefix, claims, self.permission.force)?;
         self.warnings.extend(warnings);
         let mut paths = Written::default();
         for change in changes {
@@ -190,21 +195,41 @@ impl Draft {
         Ok(paths)
     }
 
-    fn record(&mut self, prefix: &Prefix, index: Index, change: Written, keep_index: bool) {
+    fn record(
+        &mut self,
+        prefix: &Prefix,
+        index: Index,
+        change: Written,
+        keep_index: bool,
+    ) -> Result<(), Diagnostic> {
         let path = below(&prefix.path, INDEX);
         self.edits
             .extend(change.removed.iter().map(|path| Edit::Remove {
                 path: below(&prefix.path, path),
             }));
         self.edits.push(if keep_index {
-            Edit::Write {
+            let id = self.head.mirror.write_blob(&index.to_bytes());
+            Edit::Put(TreeEntry {
                 path,
-                bytes: index.to_bytes(),
-            }
+                mode: Mode::File,
+                id: id.map_err(|error| self.head.lost(error))?,
+            })
         } else {
             Edit::Remove { path }
         });
         self.changed.push((index, change));
+        Ok(())
+    }
+
+    /// Spares later runs the check of the trees that this draft has put into `commit`.
+    pub(super) fn note_intact(&self, commit: Oid) {
+        let written = CommitTree::new(&self.head.mirror, commit);
+        for (index, _) in self.changed.iter().filter(|_| !self.takes_out) {
+            let prefix = &index.publication.path_prefix;
+            if let Ok(Some((_, tree))) = written.entry(prefix) {
+                self.head.objects.note_intact(prefix, tree);
+            }
+        }
     }
 
     /// `None` if nothing changes.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use nyl_cache::Sha256;
 use nyl_compiler::compare::{StoredTree, TreeView};
-use nyl_compiler::db::place::{below, is_within};
+use nyl_compiler::db::place::below;
 use nyl_compiler::target::{INDEX, Index};
 use nyl_diagnostic::{Diagnostic, Diagnostics, codes};
-use nyl_host::git::{Mode, Oid, Repository, TreeEntry};
+use nyl_host::git::{Mode, TreeEntry};
 
 use super::Head;
 use super::known::KnownObjects;
@@ -17,35 +17,23 @@ use crate::ownership::{Damage, Destination, Found, folders_above};
 /// The fewest files that are worth starting a thread to check.
 const FEWEST_FOR_A_THREAD: usize = 32;
 
-/// What one head holds below a target's prefix. It is read and checked against its index once for each head.
+/// What one head holds below a target's prefix. It is read once for each head, and checked against its index unless
+/// an earlier run has done that.
 pub struct Prefix {
     pub path: String,
     /// `None` before the first publication.
     pub index: Option<Index>,
-    /// Everything there but folders, owned or not, by its path below the prefix.
-    entries: BTreeMap<String, TreeEntry>,
     /// The owned files that are not as the index says, with what was done to each.
     damaged: BTreeMap<String, Damage>,
     /// What keeps the prefix itself from being a folder, if anything does.
     obstacle: Option<Found>,
     /// What messages call the branch's root.
     shown: String,
-    mirror: Repository,
     objects: Arc<KnownObjects>,
-    commit: Option<Oid>,
 }
 
-fn is_file(entry: &TreeEntry) -> bool {
-    matches!(entry.mode, Mode::File | Mode::Executable)
-}
-
-/// Returns what an entry that is no folder means for the paths below it.
-fn blocking(mode: Mode, path: String) -> Found {
-    if mode == Mode::Link {
-        Found::Link(path)
-    } else {
-        Found::Blocked(path)
-    }
+fn is_file(mode: Mode) -> bool {
+    matches!(mode, Mode::File | Mode::Executable)
 }
 
 impl Prefix {
@@ -53,46 +41,61 @@ impl Prefix {
         let mut prefix = Self {
             path: path.into(),
             index: None,
-            entries: BTreeMap::new(),
             damaged: BTreeMap::new(),
             obstacle: None,
             shown: head.name(""),
-            mirror: head.mirror.clone(),
             objects: head.objects.clone(),
-            commit: head.commit,
         };
-        let Some(commit) = head.commit else {
+        let objects = &head.objects;
+        prefix.obstacle = prefix.blocking_among(folders_above(path).chain([path]))?;
+        if prefix.obstacle.is_some() {
             return Ok(prefix);
-        };
-        for folder in folders_above(path).chain([path]) {
-            if let Some(entry) = head
-                .mirror
-                .entry(commit, folder)?
-                .filter(|entry| entry.mode != Mode::Folder)
-            {
-                prefix.obstacle = Some(blocking(entry.mode, entry.path));
-                return Ok(prefix);
-            }
         }
-        let entries = head.objects.files(commit, path)?.into_iter();
-        prefix.entries = entries.map(|entry| (entry.path.clone(), entry)).collect();
-        if let Some(bytes) = prefix.bytes(INDEX)? {
+        if let Some((_, tree)) = objects.entry(path)?
+            && let Some(bytes) = prefix.bytes(INDEX)?
+        {
             let index = Index::parse(&prefix.name(INDEX), &bytes)?;
-            prefix.damaged = prefix.find_damage(&index)?;
+            if !objects.is_intact(path, tree) {
+                prefix.damaged = prefix.find_damage(&index, &objects.files(tree)?)?;
+                if prefix.damaged.is_empty() {
+                    objects.note_intact(path, tree);
+                }
+            }
             prefix.index = Some(index);
         }
         Ok(prefix)
     }
 
+    /// Returns the first of these paths from the branch's root that is there and is no folder.
+    fn blocking_among<'p>(
+        &self,
+        folders: impl Iterator<Item = &'p str>,
+    ) -> Result<Option<Found>, Diagnostic> {
+        for folder in folders {
+            match self.objects.entry(folder)? {
+                None => break,
+                Some((Mode::Folder, _)) => {}
+                Some((Mode::Link, _)) => return Ok(Some(Found::Link(folder.into()))),
+                Some(_) => return Ok(Some(Found::Blocked(folder.into()))),
+            }
+        }
+        Ok(None)
+    }
+
     /// Checks the files on threads of their own. rayon's cannot be used, because all of them may be rendering charts
     /// that wait for this very prefix as their baseline.
-    fn find_damage(&self, index: &Index) -> Result<BTreeMap<String, Damage>, Diagnostic> {
+    fn find_damage(
+        &self,
+        index: &Index,
+        entries: &[TreeEntry],
+    ) -> Result<BTreeMap<String, Damage>, Diagnostic> {
         let files = Vec::from_iter(&index.files);
         let share = files.len().div_ceil(rayon::current_num_threads());
         std::thread::scope(|scope| {
             let shares = files.chunks(share.max(FEWEST_FOR_A_THREAD));
-            let threads =
-                Vec::from_iter(shares.map(|files| scope.spawn(|| self.damage_among(files))));
+            let threads = Vec::from_iter(
+                shares.map(|files| scope.spawn(|| self.damage_among(files, entries))),
+            );
             let mut damaged = BTreeMap::new();
             for thread in threads {
                 let found = thread
@@ -104,14 +107,18 @@ impl Prefix {
         })
     }
 
+    /// `entries` has everything below the prefix, sorted by path.
     fn damage_among(
         &self,
         files: &[(&String, &Sha256)],
+        entries: &[TreeEntry],
     ) -> Result<Vec<(String, Damage)>, Diagnostic> {
-        let repository = self.mirror.gix();
+        let repository = self.objects.mirror.gix();
         let mut damaged = Vec::new();
         for &(path, digest) in files {
-            let damage = match self.file(path) {
+            let found = entries.binary_search_by(|entry| entry.path.cmp(path));
+            let entry = found.ok().map(|at| &entries[at]);
+            let damage = match entry.filter(|entry| is_file(entry.mode)) {
                 Some(entry) if self.objects.digest(&repository, entry.id)? == *digest => continue,
                 Some(_) => Damage::Edited,
                 None => Damage::Deleted,
@@ -128,9 +135,13 @@ impl Prefix {
 
     /// Returns the regular file at a path below the prefix.
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
-        self.file(path)
-            .map(|entry| self.mirror.blob(entry.id))
-            .transpose()
+        self.bytes_at(&below(&self.path, path))
+    }
+
+    /// Returns the regular file at a path from the branch's root.
+    fn bytes_at(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
+        let file = self.objects.entry(path)?.filter(|(mode, _)| is_file(*mode));
+        file.map(|(_, id)| self.objects.blob(id)).transpose()
     }
 
     /// Returns its tree, which is empty before the first publication.
@@ -142,8 +153,9 @@ impl Prefix {
             })
     }
 
-    pub(super) fn file(&self, path: &str) -> Option<&TreeEntry> {
-        self.entries.get(path).filter(|entry| is_file(entry))
+    /// Returns what was done to an owned file, if anything was.
+    pub(super) fn damage_of(&self, path: &str) -> Option<Damage> {
+        self.damaged.get(path).copied()
     }
 
     pub fn owns(&self, path: &str) -> bool {
@@ -168,27 +180,20 @@ impl Prefix {
         if let Some(digest) = indexed.filter(|_| !self.damaged.contains_key(path)) {
             return Ok(Found::File(*digest));
         }
-        if let Some(entry) = folders_above(path).find_map(|folder| self.entries.get(folder)) {
-            return Ok(blocking(entry.mode, below(&self.path, &entry.path)));
+        let path = below(&self.path, path);
+        if let Some(blocking) = self.blocking_among(folders_above(&path))? {
+            return Ok(blocking);
         }
-        Ok(match self.entries.get(path) {
-            Some(entry) if is_file(entry) => {
-                Found::File(self.objects.digest(&self.mirror.gix(), entry.id)?)
+        Ok(match self.objects.entry(&path)? {
+            None => Found::Nothing,
+            Some((Mode::File | Mode::Executable, id)) => {
+                Found::File(self.objects.digest(&self.objects.mirror.gix(), id)?)
             }
-            Some(entry) if entry.mode == Mode::Link => Found::Link(below(&self.path, path)),
-            Some(_) => Found::Other,
-            None => {
-                let later = self
-                    .entries
-                    .range(format!("{path}/")..)
-                    .map(|(inner, _)| inner);
-                let inside = later.take_while(|inner| is_within(inner, path));
-                let files: Vec<_> = inside.map(|inner| below(&self.path, inner)).collect();
-                if files.is_empty() {
-                    Found::Nothing
-                } else {
-                    Found::FolderOf(files)
-                }
+            Some((Mode::Link, _)) => Found::Link(path),
+            Some((Mode::Submodule, _)) => Found::Other,
+            Some((Mode::Folder, id)) => {
+                let files = self.objects.files(id)?.into_iter();
+                Found::FolderOf(files.map(|file| below(&path, &file.path)).collect())
             }
         })
     }
@@ -216,14 +221,7 @@ impl Destination for Prefix {
     }
 
     fn index_in(&self, folder: &str) -> Option<Index> {
-        let bytes = match folder
-            .strip_prefix(&self.path)
-            .filter(|_| is_within(folder, &self.path))
-        {
-            Some(inner) => self.bytes(&below(inner.trim_start_matches('/'), INDEX)),
-            None => self.mirror.file(self.commit?, &below(folder, INDEX)),
-        };
-        Index::parse(INDEX, &bytes.ok()??).ok()
+        Index::parse(INDEX, &self.bytes_at(&below(folder, INDEX)).ok()??).ok()
     }
 
     fn damaged(&self, path: &str, damage: Damage) -> Diagnostic {

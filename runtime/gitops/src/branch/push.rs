@@ -136,8 +136,11 @@ impl Branches {
                     head.mirror
                         .write_commit_as(tree, head.commit, &author, &committer, &message);
                 let commit = commit.map_err(|error| head.lost(error))?;
-                if !dry_run && !self.push(&head, commit)? {
-                    return Ok(None);
+                if !dry_run {
+                    if !self.push(&head, commit)? {
+                        return Ok(None);
+                    }
+                    draft.note_intact(commit);
                 }
                 (
                     if dry_run {
@@ -180,6 +183,7 @@ impl Branches {
         if !head.mirror.has_commit(commit) {
             return Err(head.lost(failure));
         }
+        head.read_in_full()?;
         let in_its_words = |code, message: String| {
             let words = if failure.notes.is_empty() {
                 std::slice::from_ref(&failure.message)

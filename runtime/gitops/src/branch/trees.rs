@@ -8,7 +8,7 @@ use nyl_compiler::db::place::{below, is_within};
 use nyl_compiler::project::control::Published;
 use nyl_compiler::target::{INDEX, IndexOwner, IndexPublication, Tree};
 use nyl_diagnostic::Diagnostic;
-use nyl_host::git::Mode;
+use nyl_host::git::{Mode, Oid};
 use serde::Deserialize;
 
 use super::{Head, Prefix};
@@ -130,11 +130,26 @@ impl Head {
                 open.extend(folders.map(|entry| (below(&prefix, &entry.path), entry.id)));
             }
             if let Some(index) = index {
-                let bytes = self.mirror.blob(index.id).map_err(lost)?;
-                let index = serde_json::from_slice(&bytes).ok();
+                let index = self.heading(&prefix, index.id)?;
                 trees.push(TreeHeading { prefix, index });
             }
         }
         Ok(trees)
+    }
+
+    /// Returns the heading of a prefix's index, which is the blob `id`. An index is large, so none is read twice.
+    fn heading(&self, prefix: &str, id: Oid) -> Result<Option<IndexHeading>, Diagnostic> {
+        if self.prefixes.has(&prefix.into())
+            && let Ok(known) = self.prefix(prefix)
+            && let Some(index) = &known.index
+        {
+            return Ok(Some(IndexHeading {
+                target: index.target.clone(),
+                cluster: index.cluster.clone(),
+                publication: index.publication.clone(),
+                owner: index.owner.clone(),
+            }));
+        }
+        Ok(serde_json::from_slice(&self.objects.blob(id)?).ok())
     }
 }

@@ -5,6 +5,7 @@ mod apply;
 mod cursor;
 mod plan;
 mod site;
+mod survey;
 
 use std::path::Path;
 use std::{fs, io};
@@ -19,7 +20,7 @@ use nyl_host::files::io_problem;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-pub use site::Survey;
+pub use survey::Survey;
 
 /// These two exist only during a write, and after one that was killed.
 const JOURNAL: &str = "_nyl/journal.json";
@@ -75,11 +76,11 @@ fn stage_all<'p>(
     source: &SourceState,
 ) -> io::Result<Vec<apply::Staged<'p>>> {
     let stage = |plan: &'p plan::Plan<'p>| {
-        let index = Index::of(&plan.rendered.tree, source).to_bytes();
         let is_current = plan.journal.files.is_empty()
             && !plan.unfinished
-            && plan.old_index.as_ref() == Some(&index);
-        (!is_current).then(|| apply::stage(root, plan, &index))
+            && plan.indexed_source.as_ref() == Some(source);
+        let index = || Index::of(&plan.rendered.tree, source).to_bytes();
+        (!is_current).then(|| apply::stage(root, plan, &index()))
     };
     let (staged, errors): (Vec<_>, Vec<_>) = plans
         .par_iter()

@@ -6,13 +6,13 @@ use cap_std::fs::Dir;
 use nyl_cache::FileMemo;
 use nyl_compiler::RenderedTree;
 use nyl_compiler::compare::is_in_catalog;
-use nyl_compiler::target::{INDEX, Index};
+use nyl_compiler::target::{INDEX, Index, SourceState};
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome};
 use rayon::prelude::*;
 
 use super::site::{CHUNK, Journal, Site};
 use super::{Permission, STAGING, Survey};
-use crate::ownership::{self, Claim, Destination, FileChange, Found};
+use crate::ownership::{self, Destination, FileChange, Found};
 
 pub(super) struct Write<'t> {
     pub(super) path: &'t str,
@@ -27,7 +27,8 @@ pub(super) struct Plan<'t> {
     /// With whether the file is still there. Its folders go either way, if they are empty.
     pub(super) removals: Vec<(String, bool)>,
     pub(super) journal: Journal,
-    pub(super) old_index: Option<Vec<u8>>,
+    /// The source that the folder's index names, if that index is otherwise the tree's own.
+    pub(super) indexed_source: Option<SourceState>,
     /// An earlier write left its journal or its staging folder.
     pub(super) unfinished: bool,
     pub(super) warnings: Diagnostics,
@@ -70,24 +71,22 @@ pub(super) fn plan<'t>(
         .files
         .iter()
         .map(|file| (&*file.path, file.packed.sha256));
-    let mut claims = ownership::claims(old, wanted);
+    // Whatever is to change is looked at now, under the lock. An edit of any other file since the survey is not lost,
+    // because the next render finds it.
+    let is_intact =
+        |path: &str| !unfinished && survey.is_some_and(|survey| !survey.doubtful.contains(path));
+    let mut claims = ownership::claims(old, wanted, is_intact);
     for (path, digests) in &journal.files {
         claims.entry(path).or_default().journaled = Some(digests);
     }
-    // Whatever is to change is looked at now, under the lock. An edit of any other file since the survey is not lost,
-    // because the next render finds it.
-    let is_settled = |path: &str, claim: &Claim<'_>| {
-        let stays = claim.indexed.is_some() && claim.indexed == claim.wanted;
-        stays && !unfinished && survey.is_some_and(|survey| !survey.damaged.contains(path))
-    };
-    let (changes, warnings) = ownership::decide(&site, &claims, is_settled, permission.force)?;
+    let (changes, warnings) = ownership::decide(&site, &claims, permission.force)?;
 
     let mut plan = Plan {
         rendered,
         writes: Vec::new(),
         removals: Vec::new(),
         journal: journal.clone(),
-        old_index,
+        indexed_source: old.filter(|old| old.describes(tree)).map(Index::source),
         unfinished,
         warnings,
     };

@@ -1,6 +1,6 @@
 //! Reads what one target's part of the output folder holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use cap_std::fs::Dir;
@@ -141,41 +141,5 @@ impl StoredTree for Site<'_> {
     fn owned_file(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         // What cannot be read is being repaired or removed, which has its own warning.
         Ok(self.read(path).unwrap_or_default())
-    }
-}
-
-/// An index held against its files, ahead of a write and without the lock. It counts only if the write finds the same index.
-pub struct Survey {
-    pub(super) bytes: Vec<u8>,
-    pub(super) index: Index,
-    /// The paths that did not hold what the index says.
-    pub(super) damaged: BTreeSet<String>,
-}
-
-impl Survey {
-    /// `None` if there is no tree or it cannot be read. The write will say why.
-    pub fn of(folder: &Path, prefix: &str, memo: &FileMemo) -> Option<Self> {
-        let root = Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok()?;
-        let site = Site {
-            root: &root,
-            shown: folder,
-            prefix,
-            memo,
-        };
-        let bytes = site.read(INDEX).ok()??;
-        let index = Index::parse(INDEX, &bytes).ok()?;
-        let found = site
-            .look(&index.files.keys().map(String::as_str).collect::<Vec<_>>())
-            .ok()?;
-        let damaged = index
-            .files
-            .iter()
-            .zip(found)
-            .filter(|((_, digest), found)| *found != Found::File(**digest));
-        Some(Self {
-            damaged: damaged.map(|((path, _), _)| path.clone()).collect(),
-            bytes,
-            index,
-        })
     }
 }

@@ -92,10 +92,9 @@ impl Repository {
             multiplier: 2.0,
             minimum: SPARE_PACKS,
         };
-        Self::open_with(
-            path,
-            gix::open::Options::default().object_store_slots(slots),
-        )
+        // What is written here is pushed at once, so it would be compressed, read back, and compressed again.
+        let options = gix::open::Options::default().config_overrides(["core.looseCompression=0"]);
+        Self::open_with(path, options.object_store_slots(slots))
     }
 
     /// Returns the hash that names this repository's objects.

@@ -179,10 +179,12 @@ impl Repository {
         arguments.extend((updates.len() > 1).then_some("--atomic"));
         arguments.extend(rest.iter().map(String::as_str));
         if updates.is_empty() {
-            Ok(())
-        } else {
-            self.tell_remote(url, &arguments)
+            return Ok(());
         }
+        // Git sorts the versions of a path together, so a short search finds the same deltas.
+        let mut sender = self.clone();
+        sender.settings.push(("pack.window".into(), "2".into()));
+        sender.tell_remote(url, &arguments)
     }
 }
 
