@@ -24,9 +24,11 @@ pub(crate) struct PublishedTree {
 }
 
 impl Renderer {
-    /// Returns what `head` holds of a target whose next tree is rendered from `source`.
+    /// Returns what `head` holds of a target whose next tree is rendered from `source`. `url` is where the head was
+    /// read.
     pub(crate) fn published_tree(
         &self,
+        url: &str,
         head: &Head,
         tree: &Tree,
         source: &SourceState,
@@ -35,9 +37,8 @@ impl Renderer {
         let mut published = PublishedTree {
             prefix: head.predecessor(&tree.target, &tree.published, owner)?,
             findings: BranchFindings {
-                rollback: None,
                 stranded: head.other_prefixes(&tree.target, &tree.published, owner)?,
-                abandoned: Vec::new(),
+                ..BranchFindings::default()
             },
             warnings: Vec::new(),
         };
@@ -47,6 +48,11 @@ impl Renderer {
                 cluster == tree.cluster && self.compiler.target(target).is_err()
             };
             published.findings.abandoned = head.abandoned_trees(tree, owner, is_abandoned)?;
+            // A unit has a record of where it has published.
+            if owner.is_none() {
+                published.findings.other_branches =
+                    self.world.branches.others_with(url, head, tree)?;
+            }
         }
         // A commit that yields the published files rolls nothing back.
         let prefix = published.prefix.clone();

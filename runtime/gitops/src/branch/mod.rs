@@ -6,6 +6,7 @@
 mod branches;
 mod deletion;
 mod draft;
+mod elsewhere;
 mod known;
 mod message;
 mod prefix;

@@ -38,10 +38,7 @@ impl Repository {
             return Ok(CommitOrder::Unknown);
         };
         let path = spare()?;
-        let mut history = Self::bare_for(path.as_ref(), self.hash())?.with_access_of(self);
-        history
-            .settings
-            .push((format!("remote.{REMOTE}.url"), url.clone()));
+        let history = Self::bare_for(path.as_ref(), self.hash())?.with_access_of(self);
         if !history.fetch_commits(&url, deployed)? {
             return Ok(CommitOrder::Unknown);
         }
@@ -79,20 +76,7 @@ impl Repository {
     /// Makes the history of `tip` present without its files, and says whether the remote has it.
     fn fetch_commits(&self, url: &str, tip: Oid) -> Result<bool> {
         let _turn = self.take_turn()?;
-        let fetch = |refspecs: &[&str]| {
-            let options = [
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--no-write-fetch-head",
-                "--no-auto-gc",
-                "--filter=tree:0",
-            ];
-            self.ask_remote(
-                &format!("fetch the history of {url}"),
-                &[&options[..], &[REMOTE], refspecs].concat(),
-            )
-        };
+        let fetch = |refspecs: &[&str]| self.fetch_partly(url, &["--filter=tree:0"], refspecs);
         // Some servers hand out only what a ref names, and none tells a missing commit from another failure.
         if fetch(&[&format!("+{tip}:refs/history/deployed")]).is_err() {
             fetch(&[
@@ -101,5 +85,29 @@ impl Repository {
             ])?;
         }
         Ok(Self::open(&self.git_dir())?.has_commit(tip))
+    }
+
+    /// Fetches with `options`, among which is a filter. A server that knows no filters sends everything.
+    pub(super) fn fetch_partly(
+        &self,
+        url: &str,
+        options: &[&str],
+        refspecs: &[&str],
+    ) -> Result<()> {
+        let mut named = self.clone();
+        named
+            .settings
+            .push((format!("remote.{REMOTE}.url"), url.into()));
+        let fetch = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+        ];
+        let arguments = [&fetch[..], options, &[REMOTE], refspecs].concat();
+        named
+            .ask_remote(&format!("fetch the history of {url}"), &arguments)
+            .map(drop)
     }
 }

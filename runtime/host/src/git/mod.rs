@@ -7,6 +7,7 @@ mod history;
 mod identity;
 mod mirror;
 mod objects;
+mod outline;
 mod program;
 mod refs;
 mod remote;
@@ -28,6 +29,7 @@ pub use gix::hash::Kind as Hash;
 pub use history::CommitOrder;
 pub use identity::Identity;
 pub use objects::{Commit, Edit, Mode, TreeEntry};
+pub use outline::{CommitStep, FileChange, Outline};
 pub use remote::{Depth, RefUpdate, Refs};
 pub use throwaway::Throwaway;
 

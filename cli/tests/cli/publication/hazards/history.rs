@@ -79,3 +79,24 @@ fn a_new_prefix_needs_the_old_tree_removed_and_is_compared_with_it() {
     assert_eq!(left, ["dev/README.md"]);
     assert_eq!(site.hazards(), [""; 0]);
 }
+
+#[test]
+fn a_new_branch_starts_from_the_old_one_and_is_compared_with_it() {
+    let site = Site::with_db(&claim(""));
+    site.remote(&["branch", "copy", "deploy"]);
+    site.git(&["push", "-q", URL, "HEAD:refs/heads/source"]);
+    site.edit("gitops.yaml", "revision: deploy", "revision: live/dev");
+    for filter in ["false", "true"] {
+        site.remote(&["config", "uploadpack.allowFilter", filter]);
+        assert_eq!(site.hazards(), ["STRANDED refs/heads/deploy"]);
+    }
+    site.refuses("NYL-HAZARD-STRANDED").says("from `deploy`");
+    assert_eq!(site.remote(&["branch", "--list", "live/dev"]), "");
+
+    site.remote(&["branch", "live/dev", "deploy"]);
+    assert_eq!(site.hazards(), [""; 0]);
+    site.publish(&[]).succeeds();
+    site.add_target("other", "live/other");
+    site.commit("Add a target");
+    site.publish(&["--target", "other"]).succeeds();
+}
