@@ -141,6 +141,21 @@ impl Draft {
         Ok(())
     }
 
+    /// Has the index of a tree that is published as it is name `source`.
+    pub(crate) fn restamp(
+        &mut self,
+        rendered: &RenderedTree,
+        source: &SourceState,
+    ) -> Result<(), Diagnostic> {
+        let prefix = self.head.prefix(&rendered.tree.published.prefix)?;
+        self.record(
+            &prefix,
+            Index::of(&rendered.tree, source),
+            Written::default(),
+            true,
+        )
+    }
+
     /// Takes the files that `leaves` picks out of `owner`'s tree, and out of its index.
     pub fn withdraw(
         &mut self,

@@ -66,7 +66,7 @@ pub(super) fn reasons(renderer: &Renderer, trees: &[RenderedTree]) -> Vec<String
     reasons
 }
 
-fn files_read(renderer: &Renderer, trees: &[RenderedTree]) -> BTreeSet<String> {
+pub(super) fn files_read(renderer: &Renderer, trees: &[RenderedTree]) -> BTreeSet<String> {
     let paths = |fact: &Fact| match fact {
         Fact::File(path) => vec![path.to_string()],
         Fact::Folder(chart) => {

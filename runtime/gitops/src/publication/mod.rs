@@ -2,6 +2,7 @@
 
 mod hidden_changes;
 mod judgement;
+mod reverts;
 mod targets;
 
 pub use crate::branch::{

@@ -100,3 +100,47 @@ fn a_new_branch_starts_from_the_old_one_and_is_compared_with_it() {
     site.commit("Add a target");
     site.publish(&["--target", "other"]).succeeds();
 }
+
+#[test]
+fn a_commit_is_refused_after_its_revert_even_if_that_changed_no_file() {
+    type Change = fn(&Site);
+    let revert: Change = |site| _ = site.git(&["revert", "--no-edit", "HEAD"]);
+    let recolor: Change = |site| _ = site.recolor("red", "green");
+    let add: Change = |site| _ = site.write(DB, release("db", "")).commit("Add");
+    let by_hand: Change = |site| _ = site.recolor("green", "'red'");
+    for (change, undo, depth) in [
+        (recolor, revert, "--depth=1"),
+        (add, revert, "--depth=9"),
+        (recolor, by_hand, "--depth=1"),
+    ] {
+        let site = Site::new();
+        site.edit("gitops.yaml", URL, &site.path(URL).display().to_string());
+        site.commit("Name the repository from anywhere");
+        site.publish(&[]).succeeds();
+        let origin = format!("file://{}", site.path("").display());
+        let clone = |name| site.git(&["clone", "-q", depth, &origin, name]);
+
+        // Commits that take nothing back need no record.
+        for text in ["first", "second", "third"] {
+            site.write("README.md", text).commit("Explain");
+        }
+        clone("../idle");
+        site.publish(&["../idle"])
+            .succeeds()
+            .says("already published");
+
+        change(&site);
+        clone("../late");
+        undo(&site);
+        clone("../revert");
+        site.publish(&["../revert"])
+            .succeeds()
+            .says("0 files written");
+        site.publish(&["../late"]).fails("NYL-HAZARD-OLDER");
+        // An older commit with the same tree does not take the record back.
+        for clone in ["../idle", "../revert"] {
+            site.publish(&[clone]).succeeds().says("already published");
+        }
+        assert_eq!(site.commits(), 2);
+    }
+}
