@@ -5,7 +5,9 @@ const SECRET: &str = "planted-s3cret";
 const LEAKY: &str = r#"#!/bin/sh
 echo "$PASSWORD $API_TOKEN"; echo "$KEY_FILE" >&2
 printf %s "${PASSWORD%s3cret}"; sleep 0.05; echo "s3cret"
+echo "db://u:planted%2Ds3cret@host $DATABASE_URL"
 case $1 in
+encoded) echo '{"id": "db://u:planted%2ds3cret@host"}' ;;
 sensitive) echo "{\"id\": \"x\", \"password\": \"$PASSWORD\", \"undeclared\": \"$PASSWORD\"}" ;;
 exposed) echo "{\"id\": \"user:$PASSWORD@host\"}" ;;
 mistyped) echo "\"$PASSWORD\"" ;;
@@ -24,14 +26,17 @@ fn leaky() -> Dev {
     dev.sandbox
         .env
         .insert("API_TOKEN".into(), format!("token-{SECRET}"));
-    let env = json!({"passthrough": ["API_TOKEN"], "secrets": {"PASSWORD": "database.password", "KEY_FILE": "key"}});
+    dev.sandbox
+        .env
+        .insert("DATABASE_URL".into(), "pg://me:other-s3cret@host".into());
+    let env = json!({"passthrough": ["API_TOKEN", "DATABASE_URL"], "secrets": {"PASSWORD": "database.password", "KEY_FILE": "key"}});
     let unit =
         |mode| json!({"command": ["./leaky.sh", mode], "teardown": ["./leaky.sh"], "env": env});
     let mut sensitive = unit("sensitive");
     sensitive["outputs"] =
         json!({"id": {"type": "string"}, "password": {"type": "string", "sensitive": true}});
     dev.declare(
-        json!({"a": sensitive, "b": unit("exposed"), "c": unit("mistyped"), "d": unit("failing")}),
+        json!({"a": sensitive, "b": unit("exposed"), "c": unit("mistyped"), "d": unit("failing"), "e": unit("encoded")}),
     );
     dev.run("state init").succeeds();
     dev
@@ -92,7 +97,13 @@ fn each_units_log_is_masked_private_and_kept_across_commands() {
     let logs = crate::sandbox::files(&dev.root().join("logs"));
     assert_eq!(
         Vec::from_iter(logs.keys()),
-        ["dev/a.log", "dev/b.log", "dev/c.log", "dev/d.log"]
+        [
+            "dev/a.log",
+            "dev/b.log",
+            "dev/c.log",
+            "dev/d.log",
+            "dev/e.log"
+        ]
     );
     assert!(
         logs.values()

@@ -86,11 +86,11 @@ mod tests {
 
     #[test]
     fn a_secret_stays_masked_where_an_endless_line_is_broken() {
-        for shift in 0..30 {
+        for shift in 0..200 {
             let output = format!(
                 "{}SECRET{}",
                 "x".repeat(LONGEST_LINE - 10 + shift),
-                "y".repeat(40)
+                "y".repeat(300)
             );
             let shown = shown(&["SECRET"], &output, 1);
             assert!(shown.contains('|') && !shown.contains(char::is_uppercase));

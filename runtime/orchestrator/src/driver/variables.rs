@@ -1,15 +1,19 @@
 //! The variables and secrets that a unit admits.
 
 use std::ffi::OsString;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use nyl_diagnostic::{Diagnostic, Redactor, codes};
 use nyl_environment::Admitted;
 use nyl_host::git::Result;
 use nyl_yaml::Value;
+use regex::Regex;
 
 /// A passed-through variable with one of these in its name is masked like a secret.
 const CREDENTIAL_WORDS: [&str; 5] = ["SECRET", "TOKEN", "PASSWORD", "PASSPHRASE", "_KEY"];
+/// The user and password in a URL. They are masked together, since a password such as `postgres` is also a word.
+static LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"://([^/:\s]*:[^/\s]+)@").expect("the pattern is valid"));
 
 /// Returns whether a passed-through variable of this name is masked.
 pub(super) fn is_credential(name: &str) -> bool {
@@ -79,8 +83,12 @@ impl UnitVariables {
             let Some(name) = name.to_str().filter(|name| env.passes(name)) else {
                 continue;
             };
+            let text = value.to_string_lossy();
             if is_credential(name) {
-                mask.add(&value.to_string_lossy());
+                mask.add(&text);
+            }
+            for login in LOGIN.captures_iter(&text) {
+                mask.add(&login[1]);
             }
             values.push((name.to_owned(), value));
         }
