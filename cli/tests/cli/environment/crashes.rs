@@ -186,8 +186,8 @@ fn the_end_of_an_instance_survives_sigkill_everywhere_and_so_does_its_return() {
         after_every_crash(expired, line, 14, |dev| {
             dev.run_as_is(line).succeeds();
             assert_eq!(
-                (dev.listed(), dev.resources(), dev.state_branches()),
-                Default::default()
+                (dev.listed(), dev.resources(), dev.state_refs()),
+                (String::new(), String::new(), "refs/nyl/_ended".into())
             );
         });
     }

@@ -50,6 +50,10 @@ impl Dev {
         Vec::from_iter(listing["items"].as_array().unwrap().iter().filter_map(line)).join(" ")
     }
 
+    pub fn state_refs(&self) -> String {
+        self.state_git(&["for-each-ref", "--format=%(refname)"])
+    }
+
     pub fn state_branches(&self) -> String {
         self.state_git(&["for-each-ref", "--format=%(refname:short)", "refs/heads"])
             .replace('\n', " ")
@@ -139,7 +143,10 @@ fn a_deleted_instance_keeps_its_history_and_can_be_deleted_and_made_again() {
             Default::default()
         );
         dev.run("teardown --all").fails("NYL-STATE-DELETED");
+        assert_eq!(dev.state_refs(), "refs/nyl/_ended");
     }
+    // In this protocol, a server hands out only what a ref names.
+    dev.git(&["config", "--global", "protocol.version", "0"]);
     let history = dev.run("history -o json").succeeds().json();
     let operations = history["items"]
         .as_array()
@@ -298,6 +305,10 @@ fn the_listing_finds_a_removed_environment_whatever_its_branches_are_called() {
             "desiredRef: all\n    observedRef: all-seen\n    path: two",
         ),
         (
+            "prefixed",
+            "desiredRef: a/b\n    observedRef: a/c\n    coordinationRefPrefix: refs/heads/runs",
+        ),
+        (
             "ended",
             "desiredRef: state/ended\n    observedRef: seen/ended",
         ),
@@ -310,8 +321,46 @@ fn the_listing_finds_a_removed_environment_whatever_its_branches_are_called() {
     }
     dev.run_as_is("state delete --teardown -e ended").succeeds();
     dev.remove("gone.yaml");
+    dev.git(&[
+        "push",
+        "-q",
+        "../state.git",
+        "HEAD:refs/heads/feature/lease",
+    ]);
+    dev.run_as_is("get environments").never_says("warning");
     assert_eq!(
         dev.listed(),
-        "dev:active hidden:undeclared one:undeclared own:undeclared two:undeclared"
+        "dev:active hidden:undeclared one:undeclared own:undeclared prefixed:undeclared two:undeclared"
     );
+}
+
+#[test]
+fn instances_that_end_at_once_leave_one_ref_between_them_and_each_its_history() {
+    let dev = Dev::of_template(json!({}));
+    dev.append(
+        "environment.yaml",
+        "    coordinationRefPrefix: refs/heads/runs\n",
+    )
+    .commit("Coordinate on branches");
+    let names = ["a", "ab", "b", "c"];
+    for name in names {
+        dev.run_as_is(&format!("{CREATE} -e {name}")).succeeds();
+    }
+    std::thread::scope(|scope| {
+        for name in names {
+            let dev = &dev;
+            scope.spawn(move || {
+                dev.run_as_is(&format!("state delete --teardown -e {name}"))
+                    .succeeds()
+            });
+        }
+    });
+    assert_eq!(dev.state_refs(), "refs/heads/runs/_ended");
+    dev.state_git(&["gc", "-q", "--prune=now"]);
+    for name in names {
+        dev.run_as_is(&format!("history -e {name}"))
+            .succeeds()
+            .says("state-init")
+            .says("state-delete");
+    }
 }

@@ -245,14 +245,14 @@ impl Repository {
     pub fn write_commit_as(
         &self,
         tree: Oid,
-        parent: Option<Oid>,
+        parents: impl IntoIterator<Item = Oid>,
         author: &Identity,
         committer: &Identity,
         message: &str,
     ) -> Result<Oid> {
         let commit = gix::objs::Commit {
             tree,
-            parents: parent.into_iter().collect(),
+            parents: parents.into_iter().collect(),
             author: author.now(),
             committer: committer.now(),
             encoding: None,

@@ -206,7 +206,7 @@ impl EnvironmentSession<'_> {
     /// Moves the branches of the deleted state away. A failure is a warning, since the state is deleted all the same.
     fn archive(&self) -> Diagnostics {
         let moved = self.in_turn(|snapshot| {
-            let is_done = self.store.archive(snapshot, self.lease("state delete"))?;
+            let is_done = self.store.archive(snapshot)?;
             Ok(if is_done {
                 WriteAttempt::Done(())
             } else {

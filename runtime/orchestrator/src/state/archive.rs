@@ -1,10 +1,16 @@
-//! Moving the branches of a deleted state out of sight. Their history stays readable, and the lease stays as the fence.
+//! Taking a deleted state's refs off its repository. One ref for all such states keeps their histories: its tree has a file
+//! with the last commits of each, and those commits are among its ancestors.
+
+use std::sync::{Mutex, PoisonError};
 
 use nyl_environment::Name;
-use nyl_host::git::{RefUpdate, Result, TreeEntry};
+use nyl_host::git::{Depth, Edit, Oid, RefUpdate, Result, TreeEntry};
 
-use super::documents::ENVIRONMENT;
-use super::{Lease, StateHeads, StateSnapshot, StateStore};
+use super::documents::{ENVIRONMENT, decode, encode};
+use super::{StateHeads, StateSnapshot, StateStore, fetch_matching};
+
+/// Keeps the instances that one command ends from racing each other for the archive.
+static ARCHIVING: Mutex<()> = Mutex::new(());
 
 /// Returns whether a desired branch with these files holds nothing but one deleted state, and was made for it.
 pub(super) fn is_clutter(branch: &str, environment: &Name, files: &[TreeEntry]) -> bool {
@@ -13,9 +19,9 @@ pub(super) fn is_clutter(branch: &str, environment: &Name, files: &[TreeEntry]) 
 }
 
 impl StateStore {
-    /// Moves the branches of a state that is deleted, unless others share them. Returns `false` if another writer came
-    /// first.
-    pub fn archive(&self, snapshot: &StateSnapshot, lease: Lease) -> Result<bool> {
+    /// Archives a state that is deleted and removes its refs, unless others share its branches. Returns `false` if
+    /// another writer came first.
+    pub fn archive(&self, snapshot: &StateSnapshot) -> Result<bool> {
         let location = &self.location;
         let heads = snapshot.heads;
         let (Some(desired), Some(observed)) = (heads.desired, heads.observed) else {
@@ -36,37 +42,87 @@ impl StateStore {
         {
             return Ok(true);
         }
-        let nothing = StateHeads::default();
-        let updates = self.moves([heads, nothing], [snapshot.archive, heads]);
-        self.push_once(snapshot, &Lease { heads, ..lease }, &updates)
-    }
-
-    /// Returns the updates that give an archived state its branches again, at `heads`.
-    pub(super) fn restoring(&self, snapshot: &StateSnapshot, heads: StateHeads) -> Vec<RefUpdate> {
-        let nothing = StateHeads::default();
-        self.moves([nothing, heads], [snapshot.archive, nothing])
-    }
-
-    /// Returns the updates that take the branches and the archive's refs each from one pair of commits to another.
-    fn moves(&self, branches: [StateHeads; 2], archive: [StateHeads; 2]) -> Vec<RefUpdate> {
-        let mut updates = vec![];
-        let names = [
-            self.location.branches().map(String::from),
-            self.location.archived_branches(),
-        ];
-        for ([desired, observed], [from, to]) in names.into_iter().zip([branches, archive]) {
-            updates.push(RefUpdate {
-                name: desired,
-                from: from.desired,
-                to: to.desired,
-            });
-            updates.push(RefUpdate {
-                name: observed,
-                from: from.observed,
-                to: to.observed,
-            });
+        let _turn = ARCHIVING.lock().unwrap_or_else(PoisonError::into_inner);
+        let tip = self.archive_tip(Depth::Tip)?;
+        let mut updates = self.clearing(snapshot);
+        updates.extend(self.branch_updates(heads, StateHeads::default()));
+        // A writer who saw this lease misses it, and one who sees none can only create the state.
+        updates.push(RefUpdate {
+            name: location.lease(),
+            from: snapshot.lease_commit,
+            to: None,
+        });
+        updates.push(RefUpdate {
+            name: location.archive.clone(),
+            from: tip,
+            to: Some(self.write_archive(tip, heads)?),
+        });
+        let Err(problem) = self.repository.push(&location.url, &updates) else {
+            return Ok(true);
+        };
+        let lost = self.lost_race(snapshot, &self.snapshot()?, problem);
+        if self.archive_tip(Depth::Tip)? == tip {
+            lost?;
         }
-        updates.retain(|update| update.from != update.to);
+        Ok(false)
+    }
+
+    fn write_archive(&self, tip: Option<Oid>, heads: StateHeads) -> Result<Oid> {
+        let entry = Edit::Write {
+            path: self.archive_file(),
+            bytes: encode(&heads)?,
+        };
+        self.repository.write_commit_as(
+            self.repository.write_tree(tip, [entry])?,
+            [tip, heads.desired, heads.observed].into_iter().flatten(),
+            &self.author,
+            &self.author,
+            &format!("Archive the state of {}\n", self.location.environment),
+        )
+    }
+
+    /// Fetches the last commits of the state's branches, if it was ever archived.
+    pub(super) fn archived_heads(&self, depth: Depth) -> Result<Option<StateHeads>> {
+        let Some(tip) = self.archive_tip(Depth::Tip)? else {
+            return Ok(None);
+        };
+        let file = self.archive_file();
+        let Some(bytes) = self.repository.file(tip, &file)? else {
+            return Ok(None);
+        };
+        let heads: StateHeads = decode(&bytes, &|| format!("{}:{file}", self.location.archive))?;
+        let commits = [heads.desired, heads.observed].into_iter().flatten();
+        let refspecs = Vec::from_iter(commits.map(|id| format!("+{id}:refs/fetched/{id}")));
+        let refspecs = Vec::from_iter(refspecs.iter().map(String::as_str));
+        let url = &self.location.url;
+        if self.repository.fetch(url, &refspecs, depth).is_err() {
+            // Some servers hand out only what a ref names.
+            self.archive_tip(Depth::History)?;
+        }
+        Ok(Some(heads))
+    }
+
+    fn archive_tip(&self, depth: Depth) -> Result<Option<Oid>> {
+        let name = &self.location.archive;
+        let patterns = [format!("{name}*")];
+        let refs = fetch_matching(&self.repository, &self.location.url, &patterns, depth)?;
+        Ok(refs.get(name).copied())
+    }
+
+    fn archive_file(&self) -> String {
+        format!("{}.yaml", self.location.environment)
+    }
+
+    /// Returns the updates that take the two branches from one pair of commits to another.
+    pub(super) fn branch_updates(&self, from: StateHeads, to: StateHeads) -> Vec<RefUpdate> {
+        let moves = [(from.desired, to.desired), (from.observed, to.observed)];
+        let mut updates = vec![];
+        for (name, (from, to)) in self.location.branches().into_iter().zip(moves) {
+            if from != to {
+                let name = name.into();
+                updates.push(RefUpdate { name, from, to });
+            }
+        }
         updates
     }
 }

@@ -8,7 +8,7 @@ use nyl_host::git::{Depth, Oid, Repository, Result, Throwaway};
 
 use super::archive::is_clutter;
 use super::documents::{ENVIRONMENT, UNITS, decode};
-use super::location::{DEFAULT_PREFIX, is_missing};
+use super::location::{DEFAULT_PREFIX, is_missing, lease_owner};
 use super::{Lease, fetch_matching};
 
 /// A state as its desired branch has it, without the checkpoints of a run.
@@ -66,7 +66,7 @@ pub fn census(
     Ok(states)
 }
 
-/// Returns the desired branches of the states that have a lease below the default prefix, are not deleted, and are not
+/// Returns the desired branches of the states that have a lease, below whichever prefix, and are not
 /// `known`. A lease holds the commit of that branch, whatever it is called.
 pub fn stray_branches(
     url: &str,
@@ -80,14 +80,7 @@ pub fn stray_branches(
     let refs = repository.ls_remote(url, &[])?;
     let mut leases = vec![];
     for name in refs.keys() {
-        let environment = name
-            .strip_prefix(DEFAULT_PREFIX)
-            .and_then(|rest| rest.strip_prefix('/')?.strip_suffix("/lease"));
-        let is_stray = |environment: &str| {
-            !known.contains(environment)
-                && !refs.contains_key(&format!("{DEFAULT_PREFIX}/_deleted/{environment}/desired"))
-        };
-        if environment.is_some_and(is_stray) {
+        if lease_owner(name).is_some_and(|environment| !known.contains(environment.as_str())) {
             leases.push(name.clone());
         }
     }
@@ -96,7 +89,12 @@ pub fn stray_branches(
         return Ok(branches);
     }
     for (name, commit) in fetch_matching(&repository, url, &leases, Depth::Tip)? {
-        let tip = Lease::read(&repository, commit, &name)?.heads.desired;
+        let tip = match Lease::read(&repository, commit, &name) {
+            Ok(lease) => lease.heads.desired,
+            Err(problem) if name.starts_with(&format!("{DEFAULT_PREFIX}/")) => return Err(problem),
+            // Anybody may call a branch `lease`.
+            Err(_) => continue,
+        };
         let at_tip = refs
             .iter()
             .filter(|(name, commit)| Some(**commit) == tip && name.starts_with("refs/"));

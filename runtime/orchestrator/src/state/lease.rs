@@ -14,8 +14,8 @@ use super::{StateHeads, StateSnapshot, StateStore};
 
 const FILE: &str = "lease.yaml";
 
-/// The document that says which run may write the state. A released lease stays on its ref, so that the ref never
-/// returns to a value that somebody has seen before.
+/// The document that says which run may write the state. A released lease stays on its ref for as long as the state has
+/// branches, so that the ref never returns to a value that somebody has seen before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lease {

@@ -23,7 +23,7 @@ pub struct StateLocation {
     pub(super) coordination: String,
     /// Where the refs are that keep deployed commits reachable. It ends in `/`, and no look at the state fetches it.
     pub kept_commits: String,
-    /// Where the two branches are kept once the state is deleted for good. It ends in `/`.
+    /// The ref that keeps the history once the state is deleted for good. Environments share it.
     pub(super) archive: String,
     /// Where the refs are that say which other environments read this one. It ends in `/`.
     pub(super) readers: String,
@@ -52,7 +52,7 @@ impl StateLocation {
             observed: branch(&spec.observed_ref, "observed"),
             coordination: format!("{prefix}/{environment}/"),
             kept_commits: format!("{prefix}/_sources/{environment}/"),
-            archive: format!("{prefix}/_deleted/{environment}/"),
+            archive: format!("{prefix}/_ended"),
             readers: format!("{prefix}/_readers/{environment}/"),
             path: spec.path.as_deref().unwrap_or_default().into(),
             lease_duration: spec
@@ -107,11 +107,6 @@ impl StateLocation {
         )
     }
 
-    /// Returns the refs that keep the desired and the observed branch of a deleted state.
-    pub(super) fn archived_branches(&self) -> [String; 2] {
-        ["desired", "observed"].map(|name| format!("{}{name}", self.archive))
-    }
-
     pub fn branches(&self) -> [&str; 2] {
         [&self.desired, &self.observed]
     }
@@ -127,6 +122,15 @@ impl StateLocation {
     pub(super) fn signals(&self, run: &str) -> String {
         format!("{}signals/{run}", self.coordination)
     }
+}
+
+/// Returns the environment whose lease a ref would be, below whichever prefix.
+pub(super) fn lease_owner(name: &str) -> Option<Name> {
+    name.strip_suffix("/lease")?
+        .rsplit('/')
+        .next()?
+        .parse()
+        .ok()
 }
 
 pub(super) fn is_missing(url: &str) -> bool {

@@ -1,7 +1,7 @@
 //! An environment's state in Git: two branches of documents, and the refs through which runs take turns.
 //!
 //! Every push that changes anything but a run's own checkpoints also moves the lease to a new commit, atomically and by
-//! compare-and-swap. The lease is therefore the one fence: whoever still finds it where they left it knows that nobody
+//! compare-and-swap, or removes it together with the state. The lease is therefore the one fence: whoever still finds it where they left it knows that nobody
 //! else has written.
 
 mod archive;
@@ -32,6 +32,7 @@ pub use held_lease::{HeldLease, LeaseLoss, Pushed, Unwritten};
 pub use history::{PastResult, PastRun};
 pub use lease::{Lease, LeaseStanding, LeaseState};
 pub use location::StateLocation;
+use location::lease_owner;
 pub use neighbours::Neighbours;
 pub use sharing::Producers;
 pub use transition::Transition;
@@ -48,8 +49,7 @@ pub struct StateStore {
 pub struct StateSnapshot {
     pub heads: StateHeads,
     pub lease: Option<Lease>,
-    /// The refs that keep the branches of a deleted state. While there are no branches, `heads` are these.
-    archive: StateHeads,
+    /// Whether the state has no branches any more, so that `heads` come from the archive.
     is_archived: bool,
     lease_commit: Option<Oid>,
     runs: BTreeMap<String, Oid>,
@@ -98,12 +98,13 @@ impl StateStore {
     /// commit.
     pub fn snapshot(&self) -> Result<StateSnapshot> {
         let mut seen = self.look(Depth::Tip)?;
-        while seen
-            .lease
-            .as_ref()
-            .map(|lease| lease.heads)
-            .unwrap_or_default()
-            != seen.heads
+        while !seen.is_archived
+            && seen
+                .lease
+                .as_ref()
+                .map(|lease| lease.heads)
+                .unwrap_or_default()
+                != seen.heads
         {
             let again = self.look(Depth::Tip)?;
             if again.heads == seen.heads {
@@ -120,11 +121,10 @@ impl StateStore {
             desired,
             observed,
             coordination,
-            archive,
             ..
         } = &self.location;
         // A pattern, unlike a name, may match nothing.
-        let patterns = [desired, observed, coordination, archive].map(|start| format!("{start}*"));
+        let patterns = [desired, observed, coordination].map(|start| format!("{start}*"));
         let refs = fetch_matching(&self.repository, url, &patterns, depth)?;
         let below = |folder: &str| -> Refs {
             let prefix = format!("{coordination}{folder}/");
@@ -133,22 +133,19 @@ impl StateStore {
                 .collect()
         };
         let lease_commit = refs.get(&self.location.lease()).copied();
-        let heads_at = |[desired, observed]: [&str; 2]| StateHeads {
+        let branches = StateHeads {
             desired: refs.get(desired).copied(),
             observed: refs.get(observed).copied(),
         };
-        let branches = heads_at(self.location.branches());
-        let archive = heads_at(
-            self.location
-                .archived_branches()
-                .each_ref()
-                .map(String::as_str),
-        );
-        let is_archived = branches == StateHeads::default() && archive.desired.is_some();
+        // Branches that are gone while their lease is there were not removed by nyl, or the listing is torn.
+        let archived = if branches == StateHeads::default() && lease_commit.is_none() {
+            self.archived_heads(depth)?
+        } else {
+            None
+        };
         Ok(StateSnapshot {
-            heads: if is_archived { archive } else { branches },
-            archive,
-            is_archived,
+            heads: archived.unwrap_or(branches),
+            is_archived: archived.is_some(),
             lease: lease_commit
                 .map(|commit| self.read_lease(commit))
                 .transpose()?,
@@ -163,21 +160,11 @@ impl StateStore {
         if self.location.is_missing() {
             return Ok(vec![]);
         }
-        let [archived, _] = self.location.archived_branches();
         let own = self.location.environment.as_str();
-        let patterns = [self.location.lease(), archived].map(|name| name.replace(own, "*"));
-        let patterns = patterns.each_ref().map(String::as_str);
-        let refs = self.repository.ls_remote(&self.location.url, &patterns)?;
-        let with = |last: &'static str| {
-            let names = refs
-                .keys()
-                .filter_map(move |name| name.strip_suffix(last)?.rsplit('/').next()?.parse().ok());
-            BTreeSet::<Name>::from_iter(names)
-        };
-        Ok(with("/lease")
-            .difference(&with("/desired"))
-            .cloned()
-            .collect())
+        let pattern = self.location.lease().replace(own, "*");
+        let refs = self.repository.ls_remote(&self.location.url, &[&pattern])?;
+        let names = refs.keys().filter_map(|name| lease_owner(name));
+        Ok(BTreeSet::from_iter(names).into_iter().collect())
     }
 
     /// Returns the state with all that its runs have announced, for somebody who decides by it without its lease.

@@ -39,7 +39,7 @@ impl StateStore {
             return Ok(Some(heads));
         }
         if snapshot.is_archived {
-            updates = self.restoring(snapshot, heads);
+            updates = self.branch_updates(StateHeads::default(), heads);
         }
         updates.extend(if takes_over {
             self.clearing(snapshot)
