@@ -122,6 +122,8 @@ impl Acceptances {
                         .note(format!("there is no target named `{name}`"))
                         .fix(suggestion(name, targets.iter().copied())),
                 ),
+                // A publication unit compares its names with other environments only when it runs.
+                None if has_units && entry.code == codes::CATALOG_NAME => {}
                 None if !matches!(entry.code.class(), Class::Hazard | Class::Finding) => {
                     reports.push(self.unused_report(number))
                 }

@@ -2,6 +2,7 @@
 
 use super::state_server::StateServer;
 use super::*;
+use crate::sandbox::{CONTROL, config_map, release};
 
 /// Another `engine` replaces the server. `host` is then known beforehand, and `id` is not.
 pub const DATABASE: &str = r#"
@@ -316,6 +317,21 @@ fn a_plan_names_the_uncommitted_files_of_each_unit_and_no_others() {
         assert_eq!(warning["notes"], json!([file]));
         dev.git(&["add", file]);
         dev.git(&["commit", "-q", "-m", "Edit"]);
+    }
+    let group = CONTROL.rsplit("---\n").next().unwrap();
+    dev.write("more.yaml", group.replace("apps", "more"));
+    for (manifests, files) in [
+        (config_map("new", "a: b"), "more.yaml, more/new.yaml"),
+        (
+            config_map("new", "a: '{{ values.nothing }}'"),
+            "more/new.yaml",
+        ),
+    ] {
+        dev.write("more/new.yaml", release("new", &manifests));
+        dev.run("plan")
+            .succeeds()
+            .says("files of kubernetes")
+            .says(files);
     }
 }
 

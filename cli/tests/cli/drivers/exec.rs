@@ -495,3 +495,28 @@ fn the_tool_gets_the_terminal_only_if_stdin_is_one_and_gives_it_back() {
     terminal.finish();
     assert_eq!(dev.marker()["audit"]["status"], 0);
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn deletion_protection_refuses_every_way_to_say_destroy_and_no_other_repair() {
+    let mut dev = Dev::held(json!({"env": {"passthrough": ["TF_CLI_ARGS*"]}}));
+    let refuses = |dev: &Dev, line: &str| {
+        dev.exec(&format!("-- {line} -auto-approve"))
+            .exits(125)
+            .says("NYL-TEARDOWN-PROTECTED");
+    };
+    dev.append("environment.yaml", "  deletionProtection: true\n");
+    refuses(&dev, "destroy");
+    dev.apply(0, "database:held");
+    dev.edit("environment.yaml", "  deletionProtection: true\n", "");
+    for line in ["-chdir=. destroy", "apply -destroy", "apply --destroy=true"] {
+        refuses(&dev, line);
+    }
+    dev.exec("-- plan -destroy").succeeds();
+    dev.exec("-- apply -auto-approve").succeeds();
+    dev.sandbox
+        .env
+        .insert("TF_CLI_ARGS_apply".into(), "-no-color -destroy".into());
+    refuses(&dev, "apply");
+    assert_eq!(dev.resources(), "database");
+}

@@ -453,5 +453,47 @@ fn a_tool_saves_its_state_when_nyl_is_killed_and_what_it_could_not_save_is_kept(
             dev.read("../world/folder").trim()
         ))
         .unwrap();
+        // This is now a runner that does not have the file.
+        for line in ["reconcile", "teardown --all"] {
+            dev.run(line).exits(4).says("NYL-NATIVE-STATE-UNSAVED");
+        }
     }
+}
+
+#[test]
+#[ignore = "needs tofu"]
+fn adopt_takes_no_state_with_another_units_lineage_however_its_place_is_spelt() {
+    let dev = Dev::with_module();
+    dev.write("prod.yaml", PROD).commit("Add");
+    dev.run_in("prod", "state init").succeeds();
+    dev.db_per_environment(dev.state_at("{{ environment.name }}/db.tfstate"))
+        .commit("Add");
+    dev.run_in("prod", "reconcile").succeeds();
+    for link in ["state/dev", "state/link"] {
+        std::os::unix::fs::symlink("prod", dev.world(link)).unwrap();
+    }
+    dev.run("reconcile --adopt db")
+        .exits(3)
+        .says("belongs to the unit db of prod");
+    dev.native("twin", "OpenTofu", dev.state_at("link/db.tfstate"))
+        .edit(
+            "units/twin.yaml",
+            "spec:",
+            "spec:\n  enabled: {{ environment.name == 'prod' }}",
+        )
+        .commit("Add a twin");
+    dev.run_in("prod", "reconcile --adopt twin")
+        .exits(3)
+        .says("holds the state of db");
+    assert_eq!(dev.resources(), "prod");
+
+    // A copy with a lineage of its own is another state.
+    let mut copy: Value =
+        serde_json::from_str(&dev.read("../world/state/prod/db.tfstate")).unwrap();
+    copy["lineage"] = "its-own".into();
+    copy["resources"] = json!([]);
+    fs::remove_file(dev.world("state/dev")).unwrap();
+    dev.write("../world/state/dev/db.tfstate", copy.to_string());
+    dev.expect("reconcile --adopt db", 0, "db:executed");
+    assert_eq!(dev.resources(), "dev prod");
 }

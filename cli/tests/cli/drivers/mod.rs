@@ -2,6 +2,7 @@
 
 mod argo;
 mod changes;
+mod clashes;
 mod confinement;
 mod drift;
 mod exec;

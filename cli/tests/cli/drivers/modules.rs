@@ -82,6 +82,21 @@ fn the_tool_starts_no_more_often_than_it_must() {
         .append(MAIN, "module \"inner\" { source = \"./inner\" }\n");
     dev.apply(0, "db:executed");
     assert_eq!(starts(), "init plan apply ");
+    dev.write(
+        "infra/db/inner/main.tf",
+        "resource \"terraform_data\" \"a\" {}\n",
+    );
+    dev.apply(0, "db:executed");
+    assert_eq!(starts(), "init plan apply ");
+    dev.edit("infra/db/inner/main.tf", "{}", "{ input = 1 }");
+    dev.native("db", "OpenTofu", json!({"variables": {"size": "large"}}))
+        .commit("Edit nothing that init reads");
+    dev.run("plan --changes").succeeds().says("2 to change");
+    assert_eq!(starts(), "plan show ");
+    dev.append(MAIN, "module \"again\" { source = \"./inner\" }\n")
+        .commit("Call it again");
+    dev.run("plan --changes").succeeds().says("1 to add");
+    assert_eq!(starts(), "init plan show ");
     dev.expect("teardown --all", 0, "db:removed");
     assert_eq!(
         (starts(), dev.resources()),

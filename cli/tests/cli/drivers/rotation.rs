@@ -109,3 +109,28 @@ fn a_secret_that_only_a_failed_apply_has_stored_is_hidden_too() {
     dev.edit("secrets.json", "planted<new", "planted<third");
     assert!(logs_of(&dev, &REAPPLY).contains("Apply complete"));
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn an_earlier_secret_is_hidden_in_the_errors_and_the_record_of_an_exec() {
+    let dev = rotated("OpenTofu");
+    dev.run("hold --unit db --reason repair").succeeds();
+    dev.append(
+        "infra/db/main.tf",
+        "output \"bad\" { value = tonumber(\"planted<old\") }\n",
+    );
+    for line in [
+        "-- taint terraform_data.missing[\"planted<old\"]",
+        "--worktree -- plan",
+        "--worktree -- apply",
+    ] {
+        let run = dev
+            .run_as_is(&format!("exec -e dev --unit db {line}"))
+            .exits(1);
+        assert!(
+            run.stderr.contains("***") && !run.stderr.contains("planted"),
+            "{run}"
+        );
+    }
+    assert!(!dev.all_state().contains("planted"));
+}

@@ -71,6 +71,57 @@ fn each_tool_gets_a_clean_private_checkout_and_a_fresh_home() {
 }
 
 #[test]
+fn a_large_checkout_is_kept_between_runs_without_anything_that_a_tool_did_to_it() {
+    let mut dev = Dev::initialised(json!({}));
+    let temporary = dev.world("tmp");
+    fs::create_dir(&temporary).unwrap();
+    dev.sandbox
+        .env
+        .insert("TMPDIR".into(), temporary.display().to_string());
+    for number in 0..1000 {
+        dev.write(&format!("many/{}/{number}", number % 10), "old");
+    }
+    let mark = dev.world("mark");
+    // It lists the files that were written since the last run, and then spoils some.
+    let script = format!(
+        "find many -type f -cnewer {mark:?} | sort | xargs grep -H . >{:?}; \
+         printf spoilt >many/1/1; rm many/2/2; chmod +x many/3/3; printf spoilt >many/junk; \
+         sleep 0.05; touch {mark:?}; sleep 0.05",
+        dev.world("written")
+    );
+    fs::write(&mark, "").unwrap();
+    dev.declare(json!({"a": shell(&script)}));
+    let written = || {
+        dev.expect("reconcile --unit a --reapply", 0, "a:executed");
+        dev.read("../world/written")
+    };
+    assert_eq!(written().lines().count(), 1000);
+    let kept = crate::sandbox::files(&temporary);
+    assert!(kept.len() > 990 && !kept.values().any(|text| text == "spoilt"));
+    dev.write("many/4/4", "new")
+        .remove("many/5/5")
+        .commit("Edit");
+    assert_eq!(
+        written(),
+        "many/1/1:old\nmany/2/2:old\nmany/3/3:old\nmany/4/4:new\n"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_process_that_a_tool_left_running_does_not_share_a_checkout_with_the_next() {
+    let dev = Dev::initialised(json!({}));
+    let [go, done] = ["go", "done"].map(|name| dev.world(name));
+    let until = |file| format!("until test -e {file:?}; do sleep 0.02; done");
+    let first = format!("({}; touch late {done:?}) >/dev/null 2>&1 &", until(&go));
+    let second = format!("touch {go:?}; {}; test ! -e late", until(&done));
+    dev.declare(
+        json!({"a": shell(&first), "b": with(shell(&second), json!({"dependsOn": ["a"]}))}),
+    );
+    dev.expect("reconcile", 0, "a:executed b:executed");
+}
+
+#[test]
 fn missing_mistyped_malformed_and_oversized_outputs_fail_the_unit() {
     let unit = |script: &str| json!({"command": ["sh", "-c", format!("{script} > $NYL_OUTPUTS")]});
     let dev = Dev::initialised(json!({

@@ -44,7 +44,7 @@ impl Job {
 
     /// Returns whether a state that the job has found is that of another unit, in any environment. No flag overrides
     /// that.
-    pub fn would_take_from(&self, other: &Record, lineage: &str, is_empty: bool) -> bool {
+    pub fn would_take_from(&self, other: &Record, lineage: &str) -> bool {
         let Some(theirs) = other
             .deployment()
             .filter(|_| other.lineage() == Some(lineage))
@@ -56,8 +56,8 @@ impl Job {
             // Both have it on record, as two copies of one state do.
             return theirs.scopes().any(|scope| traits.scopes.contains(scope));
         }
-        // A copy keeps its lineage, and can be adopted where it is plainly another.
-        is_empty || !traits.is_apart_from(theirs)
+        // Settings that differ prove nothing, since a link or a second host name leads to the same state.
+        true
     }
 }
 
@@ -70,8 +70,7 @@ impl Schedule {
         if job.lineage.as_ref() == Some(&binding.lineage) {
             return Ok(());
         }
-        // Without `--adopt`, only an empty state gets this far.
-        let is_taken = |record: &Record| job.would_take_from(record, &binding.lineage, !job.adopts);
+        let is_taken = |record: &Record| job.would_take_from(record, &binding.lineage);
         let mut others = self
             .state()
             .units
@@ -80,7 +79,7 @@ impl Schedule {
         match others.find(|(_, record)| is_taken(record)) {
             Some((owner, _)) => {
                 let message = format!("its backend holds the state of {owner}");
-                Err(Diagnostic::error(codes::UNIT_SCOPE_CONFLICT, message).fix(format!("if {owner} was renamed, set `movedFrom: {owner}`; otherwise give each unit its own backend")))
+                Err(Diagnostic::error(codes::UNIT_SCOPE_CONFLICT, message).fix(format!("if {owner} was renamed, set `movedFrom: {owner}`; otherwise give each unit its own backend, and a copy of a state a lineage of its own")))
             }
             None => Ok(()),
         }

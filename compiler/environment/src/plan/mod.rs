@@ -45,6 +45,7 @@ pub use intent::{OutsideFacts, PlanInput, RunPlan, unknown_unit};
 pub use job::{Job, Task};
 pub use lineage::{SeenState, WrongState};
 pub use preview::{Preview, PreviewWalk, Prospect, preview};
+pub use refusal::protected;
 pub use request::{Goal, RunRequest};
 pub use schedule::{Conclusion, Schedule};
 pub use sharing::{ForeignProducer, ForeignReaders, NOT_STARTED, Outlook};

@@ -3,6 +3,7 @@
 use nyl_diagnostic::{Diagnostic, codes};
 
 use super::{Goal, RunPlan};
+use crate::Name;
 
 impl RunPlan {
     /// Returns why the request may be planned but not carried out.
@@ -24,10 +25,14 @@ impl RunPlan {
     /// Returns why nothing may be destroyed. The reconcile that records the end of the protection is still under it.
     pub(super) fn protection(&self) -> Option<Diagnostic> {
         let environment = &self.input.state.environment;
-        let protected = environment.deletion_protection || self.input.ownership.deletion_protection;
-        protected.then(|| {
-            let message = format!("{} has `deletionProtection`", environment.name);
-            Diagnostic::error(codes::TEARDOWN_PROTECTED, message)
-        })
+        let is_protected =
+            environment.deletion_protection || self.input.ownership.deletion_protection;
+        is_protected.then(|| protected(&environment.name))
     }
+}
+
+/// Returns the refusal to destroy a unit of an environment with `deletionProtection`.
+pub fn protected(environment: &Name) -> Diagnostic {
+    let message = format!("{environment} has `deletionProtection`");
+    Diagnostic::error(codes::TEARDOWN_PROTECTED, message)
 }

@@ -79,8 +79,15 @@ impl Schedule {
         Some(announcement)
     }
 
-    /// Ends a job that could not be prepared. It had no effect, so nothing goes on record.
+    /// Ends a job that could not be prepared. It had no effect, so nothing goes on record but a state that it found
+    /// unsaved, which other runners cannot see.
     pub fn refuse(&mut self, job: &Job, problem: Diagnostic) {
+        if problem.code == codes::NATIVE_STATE_UNSAVED {
+            self.record(Change::NoteUnsaved {
+                unit: job.unit.clone(),
+                message: problem.message.clone(),
+            });
+        }
         let verdict = self.fail(&job.unit, &job.kind, problem);
         self.carry_out(self.step_of(job), Decision::Stop(Some(verdict)));
     }

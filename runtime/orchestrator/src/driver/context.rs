@@ -127,7 +127,7 @@ impl<'r> JobContext<'r> {
     }
 
     /// Returns what is hidden in all that comes from a tool.
-    pub(super) fn tool_mask(&self) -> &Redactor {
+    pub(crate) fn tool_mask(&self) -> &Redactor {
         self.stored_secrets
             .get()
             .map_or(&self.mask, |stored| &stored.suspected)

@@ -164,6 +164,9 @@ pub struct UnitSource<'o> {
 
 /// A kind with a tool that an operator can run.
 pub trait ExecDriver {
+    /// Returns whether these arguments have the tool do what a teardown does.
+    fn tears_down(&self, context: &JobContext<'_>, arguments: &[OsString]) -> bool;
+
     /// Prepares the job's deployment, which may differ from the deployed one, and has no effect on resources.
     fn hand_over<'c>(
         &self,

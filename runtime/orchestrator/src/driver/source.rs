@@ -88,6 +88,20 @@ impl SourceResolver {
         target: UnitTarget,
         more: Option<Acceptance>,
     ) -> Outcome<Renderer> {
+        self.open_renderer(self.project_at(tree)?, target, more)
+    }
+
+    /// Renders a unit's target from the operator's checkout, with its uncommitted files.
+    pub fn checkout_renderer(&self, target: UnitTarget) -> Outcome<Renderer> {
+        self.open_renderer(self.project()?, target, None)
+    }
+
+    fn open_renderer(
+        &self,
+        project: Project,
+        target: UnitTarget,
+        more: Option<Acceptance>,
+    ) -> Outcome<Renderer> {
         let given = self.setup.options.accept.iter().cloned();
         let options = Options {
             unit_target: Some(target),
@@ -99,7 +113,7 @@ impl SourceResolver {
             options,
             ..self.setup.clone()
         };
-        Renderer::open(self.project_at(tree)?, setup)
+        Renderer::open(project, setup)
     }
 
     pub fn project_at(&self, tree: &SourceTree) -> Result<Project> {

@@ -72,20 +72,23 @@ impl Workplace {
     }
 }
 
-/// Makes and locks the folder. It returns `None` while another job has it.
-fn try_take(path: &Path) -> io::Result<Option<File>> {
+/// Makes a private folder whose name anybody can guess, or checks that the one there is this user's.
+pub(super) fn own_folder(path: &Path) -> io::Result<()> {
     match DirBuilder::new().mode(PRIVATE).create(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
-    let opened = path.symlink_metadata().and_then(|found| {
-        // Anybody can guess the name.
-        let is_ours = found.uid() == rustix::process::geteuid().as_raw();
-        if !(found.is_dir() && is_ours && found.mode() & 0o777 == PRIVATE) {
-            return Err(io::Error::other("it is not a private folder of this user"));
-        }
-        File::open(path)
-    });
+    let found = path.symlink_metadata()?;
+    let is_ours = found.uid() == rustix::process::geteuid().as_raw();
+    if !(found.is_dir() && is_ours && found.mode() & 0o777 == PRIVATE) {
+        return Err(io::Error::other("it is not a private folder of this user"));
+    }
+    Ok(())
+}
+
+/// Makes and locks the folder. It returns `None` while another job has it.
+fn try_take(path: &Path) -> io::Result<Option<File>> {
+    let opened = own_folder(path).and_then(|()| File::open(path));
     let folder = match opened {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,

@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
-use nyl_environment::plan::Job;
+use nyl_environment::plan::{Job, protected};
 use nyl_environment::state::Change;
 use nyl_environment::{Name, Period};
 use nyl_host::process::{Exit, Stop};
@@ -60,6 +60,11 @@ impl EnvironmentSession<'_> {
         let secrets = self.secrets();
         let shared = self.shared(sources, &secrets)?;
         let context = self.confined(&shared, allowed.job.clone(), request)?;
+        let is_protected = state.environment.deletion_protection
+            || self.is_declared_protected(self.instance(&state));
+        if is_protected && allowed.exec.tears_down(&context, &request.arguments) {
+            return Err(protected(self.environment()).into());
+        }
         let begun = HeldLease::begin(
             &self.store,
             snapshot,
@@ -134,7 +139,7 @@ impl EnvironmentSession<'_> {
             "arguments".into(),
             arguments
                 .iter()
-                .map(|one| context.mask.text(&one.to_string_lossy()))
+                .map(|one| context.tool_mask().text(&one.to_string_lossy()))
                 .collect(),
         );
         log.commit(Some(("its tool is starting", &audit)), false)?;

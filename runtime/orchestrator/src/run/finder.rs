@@ -259,11 +259,12 @@ impl StoreOpener {
         StateStore::open(location, self.author.clone(), self.clone.as_ref())
     }
 
-    /// Opens the state of every declared environment and of every instance that can be found, except that of `own`.
+    /// Opens the state of every declared environment and of so many instances of each template, except that of `own`.
     pub fn all_but(
         &self,
         own: &Name,
         environments: Environments<'_>,
+        most_instances: usize,
     ) -> Vec<Result<StateStore, Diagnostic>> {
         let mut names = BTreeSet::from_iter(environments.declared());
         let mut stores = vec![];
@@ -273,7 +274,10 @@ impl StoreOpener {
                 .open(&any_instance, placement)
                 .and_then(|store| store.siblings())
             {
-                Ok(instances) => names.extend(instances),
+                Ok(mut instances) => {
+                    instances.retain(|name| name != own && !names.contains(name));
+                    names.extend(instances.into_iter().rev().take(most_instances));
+                }
                 Err(problem) => stores.push(Err(problem)),
             }
         }

@@ -11,7 +11,7 @@ use nyl_environment::{Environments, Ownership};
 use super::finder::StoreOpener;
 use super::source::RenderedSource;
 use super::{EnvironmentSession, foreign_scopes};
-use crate::driver::{Inspector, RunContext, Secrets, SourceResolver, UnitSource};
+use crate::driver::{Checkouts, Inspector, RunContext, Secrets, SourceResolver, UnitSource};
 use crate::state::{Neighbours, StateSnapshot};
 
 /// A request, and how to carry it out.
@@ -138,7 +138,7 @@ impl EnvironmentSession<'_> {
         let run = &self.run;
         let console = self.console;
         let supervisor = self.supervisor()?;
-        let checkouts = Default::default();
+        let checkouts = Checkouts::new(self.clone.as_ref().map(|clone| clone.git_dir()));
         Ok(RunContext {
             environment,
             is_instance: self.template.is_some(),
@@ -155,14 +155,14 @@ impl EnvironmentSession<'_> {
 
     fn neighbours(&self) -> Neighbours {
         let Some(checkout) = &self.checkout else {
-            return Neighbours::new(Vec::new);
+            return Neighbours::new(|_| vec![]);
         };
         let opener = StoreOpener::of(checkout, self.author.clone());
         let own = self.environment().clone();
         let compiler = Mutex::new(checkout.compiler.clone());
-        Neighbours::new(move || {
+        Neighbours::new(move |most_instances| {
             let compiler = compiler.lock().unwrap_or_else(PoisonError::into_inner);
-            opener.all_but(&own, Environments::of(&compiler))
+            opener.all_but(&own, Environments::of(&compiler), most_instances)
         })
     }
 

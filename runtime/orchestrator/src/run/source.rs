@@ -115,7 +115,7 @@ impl EnvironmentSession<'_> {
     }
 
     /// Returns whether the checkout gives the environment `deletionProtection`, which no reconcile may have recorded yet.
-    pub(super) fn is_declared_protected(&self, instance: Option<&Instance>) -> bool {
+    pub(crate) fn is_declared_protected(&self, instance: Option<&Instance>) -> bool {
         self.checkout.as_ref().is_some_and(|checkout| {
             let declared =
                 Environments::of(&checkout.compiler).environment(self.environment(), instance);

@@ -319,8 +319,7 @@ impl World {
             is_fixed: job.deployment.traits.has_fixed_scopes,
         };
         let mut neighbours = self.states[1 - command.environment].units.values();
-        let is_shared =
-            neighbours.any(|record| job.would_take_from(record, seen.lineage, seen.is_empty));
+        let is_shared = neighbours.any(|record| job.would_take_from(record, seen.lineage));
         if is_shared || job.judge_state(seen).is_err() {
             return false;
         }

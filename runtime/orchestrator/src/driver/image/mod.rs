@@ -6,6 +6,7 @@ mod ignore;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -32,6 +33,8 @@ use super::{
 /// The name of a repository as the OCI distribution specification has it, after an optional host.
 const REPOSITORY: &str =
     r"^(([a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?/)?([a-z0-9]+((\.|__?|-+)[a-z0-9]+)*(/|$))+$";
+const DOCKER_IGNORE: &str = ".dockerignore";
+const CONTAINER_IGNORE: &str = ".containerignore";
 const TAG: &str = r"^[a-zA-Z0-9_][a-zA-Z0-9._-]{0,127}$";
 
 /// The driver of the kind `OciImage`.
@@ -71,8 +74,28 @@ struct PushedImage {
 struct BuildFiles<'t> {
     folder: String,
     dockerfile: &'t TreeEntry,
-    ignore: Vec<u8>,
+    ignore: IgnoreFile,
     sent: Vec<&'t TreeEntry>,
+}
+
+/// The file that says what stays out of a build. Both fields are empty if there is none.
+#[derive(Default)]
+struct IgnoreFile {
+    path: String,
+    content: Vec<u8>,
+}
+
+impl BuildFiles<'_> {
+    /// Returns all that a tool may look at, sorted by path. It looks at a folder even if all its files are excluded.
+    fn needed(&self, tree: &SourceTree) -> Result<Vec<TreeEntry>> {
+        let mut needed = tree.within(&self.folder)?;
+        needed.push(self.dockerfile);
+        let ignore = Vec::from_iter(tree.entry(&self.ignore.path)?);
+        needed.extend(tree.with_link_targets(ignore)?.into_values());
+        needed.sort_by_key(|file| &file.path);
+        needed.dedup();
+        Ok(needed.into_iter().cloned().collect())
+    }
 }
 
 impl ImageSpec {
@@ -136,12 +159,17 @@ fn files_to_send<'t>(
     tree: &'t SourceTree,
     folder: &str,
     dockerfile: &TreeEntry,
-) -> Result<(Vec<u8>, Vec<&'t TreeEntry>)> {
-    let own = tree.read(&format!("{}.dockerignore", dockerfile.path))?;
-    let ignore = own
-        .or(tree.read(&below(folder, ".dockerignore"))?)
-        .unwrap_or_default();
-    let rules = DockerIgnore::parse(&ignore)?;
+) -> Result<(IgnoreFile, Vec<&'t TreeEntry>)> {
+    let mut ignore = IgnoreFile::default();
+    'search: for name in [DOCKER_IGNORE, CONTAINER_IGNORE] {
+        for path in [format!("{}{name}", dockerfile.path), below(folder, name)] {
+            if let Some(content) = tree.read(&path)? {
+                ignore = IgnoreFile { path, content };
+                break 'search;
+            }
+        }
+    }
+    let rules = DockerIgnore::parse(&ignore.content)?;
     let mut sent = tree.within(folder)?;
     sent.retain(|file| !rules.excludes(file.path[folder.len()..].trim_start_matches('/')));
     Ok((ignore, sent))
@@ -208,7 +236,7 @@ impl Driver for ImageDriver {
     ) -> Outcome<Vec<&'p String>> {
         let spec: ImageSpec = unit.decode(spec)?;
         let files = spec.files(origin.tree).map_err(|(_, problem)| *problem)?;
-        let rules = DockerIgnore::parse(&files.ignore)?;
+        let rules = DockerIgnore::parse(&files.ignore.content)?;
         let is_read = |path: &&String| {
             **path == files.dockerfile.path
                 || is_within(path, &files.folder)
@@ -222,7 +250,10 @@ impl Driver for ImageDriver {
         let tree = context.source()?;
         let (builder, program) = ImageBuilder::find(context, spec.tool)?;
         let files = spec.files(&tree).map_err(|(_, problem)| *problem)?;
-        let checkout = context.shared.checkouts.take(&tree)?;
+        let checkout = context
+            .shared
+            .checkouts
+            .take_for(&tree, &files.needed(&tree)?)?;
         checkout.complete(context, &tree, files.sent.iter().copied())?;
         // BuildKit takes a file whose size and date it has seen before for unchanged, and checkouts have a fixed date.
         for file in files
@@ -236,8 +267,18 @@ impl Driver for ImageDriver {
             dated.map_err(io_problem("prepare", &file.path))?;
         }
         let ignore_file = context.private()?.join("dockerignore");
-        std::fs::write(&ignore_file, without_bom(&files.ignore))
-            .map_err(io_problem("copy", ".dockerignore"))?;
+        let rules = without_bom(&files.ignore.content);
+        std::fs::write(&ignore_file, rules).map_err(io_problem("copy", &files.ignore.path))?;
+        let folder = checkout.folder(&files.folder)?;
+        if matches!(builder, ImageBuilder::Docker) && files.ignore.path.ends_with(CONTAINER_IGNORE)
+        {
+            // Docker knows only its own name for the file, and the copy must not get into the image.
+            File::create_new(folder.join(DOCKER_IGNORE))
+                .and_then(|mut copy| {
+                    copy.write_all(&[rules, b"\n", DOCKER_IGNORE.as_bytes()].concat())
+                })
+                .map_err(io_problem("copy", &files.ignore.path))?;
+        }
         if spec.tags.is_empty() {
             // Registries collect images that have no tag.
             spec.tags.push(format!(
@@ -245,7 +286,6 @@ impl Driver for ImageDriver {
                 context.job.deployment.key.trim_start_matches("sha256:")
             ));
         }
-        let folder = checkout.folder(&files.folder)?;
         let dockerfile = checkout.root().join(&files.dockerfile.path);
         Ok(Box::new(PreparedBuild {
             context,
@@ -292,6 +332,29 @@ impl PreparedJob for PreparedBuild<'_, '_> {
 mod tests {
     use super::*;
     use crate::driver::tree::test_commit;
+
+    #[test]
+    fn the_first_ignore_file_that_exists_counts_and_a_build_needs_nothing_outside_its_context() {
+        let candidates = [
+            "Dockerfile.dockerignore",
+            "app/.dockerignore",
+            "Dockerfile.containerignore",
+            "app/.containerignore",
+        ];
+        let spec =
+            json!({"context": {"path": "app"}, "dockerfile": "Dockerfile", "repository": "r"});
+        let spec: ImageSpec = recorded(&spec).unwrap();
+        for first in 0..candidates.len() {
+            let others = ["Dockerfile", "app/a", "unrelated"];
+            let (_folder, tree) = test_commit(&[&others, &candidates[first..]].concat());
+            let files = spec.files(&tree).unwrap();
+            assert_eq!(files.ignore.path, candidates[first]);
+            let needed = files.needed(&tree).unwrap();
+            let is_needed = |path| needed.iter().any(|file| file.path == path);
+            assert_eq!(others.map(is_needed), [true, true, false]);
+            assert!(is_needed(candidates[first]));
+        }
+    }
 
     #[test]
     fn a_linked_ignore_file_is_the_one_that_the_system_would_read() {

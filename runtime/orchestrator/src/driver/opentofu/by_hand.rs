@@ -7,12 +7,33 @@ use nyl_host::git::Result;
 use nyl_yaml::Value;
 use serde_json::json;
 
-use super::module::MOVED_BLOCK;
+use super::module::{MOVED_BLOCK, flags_in};
+use super::rotation::{hide_stored_secrets, may_hold_secrets};
 use super::state::{TofuState, require_own, require_unshared};
 use super::{TofuModule, TofuTool};
 use crate::driver::{Aftermath, ExecDriver, Handover, JobContext};
 
+/// Returns where the subcommand is among the tool's arguments.
+fn subcommand_in(arguments: &[OsString]) -> Option<usize> {
+    let mut arguments = arguments.iter();
+    arguments.position(|argument| !argument.as_encoded_bytes().starts_with(b"-"))
+}
+
 impl ExecDriver for TofuTool {
+    fn tears_down(&self, context: &JobContext<'_>, arguments: &[OsString]) -> bool {
+        let mut all = arguments.to_vec();
+        for variable in ["TF_CLI_ARGS", "TF_CLI_ARGS_apply"] {
+            all.extend(context.variable(variable).cloned());
+        }
+        let destroys =
+            |text: &OsString| flags_in(&text.to_string_lossy()).any(|it| it == "destroy");
+        match subcommand_in(arguments).and_then(|at| arguments[at].to_str()) {
+            Some("destroy") => true,
+            Some("apply") => all.iter().any(destroys),
+            _ => false,
+        }
+    }
+
     fn hand_over<'c>(
         &self,
         context: &'c JobContext<'_>,
@@ -22,9 +43,7 @@ impl ExecDriver for TofuTool {
         let chosen = &*context.job.deployment;
         let mut module = TofuModule::check_out(*self, context)?;
         module.require_version()?;
-        let subcommand = arguments
-            .iter()
-            .position(|argument| !argument.as_encoded_bytes().starts_with(b"-"));
+        let subcommand = subcommand_in(arguments);
         let mut arguments = arguments.to_vec();
         let mut turn = None;
         let mut backend_move = None;
@@ -47,9 +66,19 @@ impl ExecDriver for TofuTool {
             }
             Some((_, Some("apply" | "destroy"))) => {
                 module.init()?;
-                require_own(&module, &TofuState::pull(&module)?)?;
+                let state = TofuState::pull(&module)?;
+                require_own(&module, &state)?;
+                hide_stored_secrets(&module, &state)?;
             }
-            _ => module.init()?,
+            _ => {
+                module.init()?;
+                // A state that cannot be read is what some repairs are for, and the tool cannot quote it either.
+                if may_hold_secrets(&module)
+                    && let Ok(state) = TofuState::pull(&module)
+                {
+                    hide_stored_secrets(&module, &state)?;
+                }
+            }
         }
         let mut command = module.command()?;
         command.args(arguments);

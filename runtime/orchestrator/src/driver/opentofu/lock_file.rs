@@ -90,6 +90,12 @@ impl CommittedLock {
     }
 }
 
+/// Returns how many providers a module's lock file pins.
+pub(super) fn pinned_count(module: &Path) -> usize {
+    let text = fs::read_to_string(module.join(NAME)).unwrap_or_default();
+    PROVIDER.find_iter(&text).count()
+}
+
 fn hashes<'t>(block: &Captures<'t>) -> BTreeSet<&'t str> {
     let list = block.name("hashes").map_or("", |list| list.as_str());
     list.split('"').skip(1).step_by(2).collect()

@@ -3,6 +3,7 @@
 mod backend;
 mod by_hand;
 mod coverage;
+mod init_inputs;
 mod init_record;
 mod interface;
 mod lock_file;

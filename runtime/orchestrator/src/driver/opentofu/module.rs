@@ -18,7 +18,6 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::backend::{BackendBlock, configuration_files};
-use super::init_record::InitRecord;
 use super::lock_file::{self, CommittedLock};
 use super::plugins::PluginCache;
 use super::rescue::{ERRORED, require_no_leftover};
@@ -43,7 +42,7 @@ pub(super) struct TofuModule<'c, 'r> {
     pub spec: TofuSpec,
     pub plugins: Option<PluginCache>,
     pub tool: TofuTool,
-    program: PathBuf,
+    pub program: PathBuf,
     pub tree: Arc<SourceTree>,
     pub checkout: Checkout<'c>,
     /// The module's folder as a path in the repository. `folder` is the same one on disk.
@@ -243,59 +242,6 @@ impl<'c, 'r> TofuModule<'c, 'r> {
         ))
     }
 
-    /// Runs `init`, unless the result of one with the same inputs is at hand.
-    pub fn init_once(&mut self) -> Result<()> {
-        let Some(file) = self.init_record_file() else {
-            return self.init();
-        };
-        let inputs = self.init_inputs();
-        if let Some(record) = InitRecord::load(&file, &inputs) {
-            return record
-                .restore(&self.folder)
-                .map_err(io_problem("restore", file.display()));
-        }
-        self.init()?;
-        // Without the record, the next job runs `init` again.
-        let _ = InitRecord::save(&file, inputs, &self.folder);
-        Ok(())
-    }
-
-    /// Deletes the record of `init`, once the unit is gone or the record may be why the tool fails.
-    pub fn forget_init(&self) {
-        let _ = self.init_record_file().map(fs::remove_file);
-    }
-
-    fn init_record_file(&self) -> Option<PathBuf> {
-        let folder = self.context.shared.sources.own_folder()?.join("init");
-        Some(folder.join(format!("{}.json", folder_name(self.context))))
-    }
-
-    fn init_inputs(&self) -> String {
-        let deployment = &self.context.job.deployment;
-        let program = fs::metadata(&self.program)
-            .ok()
-            .map(|found| (found.len(), found.modified().ok()));
-        let variables = self.context.variables().iter();
-        let of_the_tool: Vec<_> = variables
-            .filter(|(name, _)| name.starts_with("TF_"))
-            .collect();
-        let cache = self.plugins.as_ref().map(|cache| &cache.folder);
-        let inputs = format!(
-            "{:?}",
-            (
-                self.tree.commit,
-                &deployment.source.commit,
-                &deployment.spec,
-                &deployment.traits.driver,
-                &self.program,
-                program,
-                of_the_tool,
-                cache
-            )
-        );
-        Sha256::of(inputs.as_bytes()).to_string()
-    }
-
     /// Returns the content of the root module's configuration files.
     pub fn configuration(&self) -> Result<Vec<Vec<u8>>> {
         let mut files = vec![];
@@ -414,11 +360,9 @@ impl<'c, 'r> TofuModule<'c, 'r> {
                 continue;
             };
             let arguments = arguments.to_string_lossy();
-            let words = arguments.split([' ', '\t', '\n', '=', '\'', '"']);
-            let mut flags = words.filter(|word| word.starts_with('-'));
-            if let Some(flag) = flags.find(|flag| FLAGS.contains(&flag.trim_start_matches('-'))) {
+            if let Some(flag) = flags_in(&arguments).find(|flag| FLAGS.contains(flag)) {
                 let message = format!(
-                    "{variable} has {flag}, so the result would not be what the source declares"
+                    "{variable} has -{flag}, so the result would not be what the source declares"
                 );
                 return Err(Diagnostic::error(codes::UNIT_TOOL, message).fix(format!(
                     "unset {variable}, and use `nyl exec` for such a run"
@@ -429,8 +373,15 @@ impl<'c, 'r> TofuModule<'c, 'r> {
     }
 }
 
+/// Returns the names of the flags in a command line, without their dashes and values.
+pub(super) fn flags_in(arguments: &str) -> impl Iterator<Item = &str> {
+    let words = arguments.split([' ', '\t', '\n', '=', '\'', '"']);
+    let flags = words.filter(|word| word.starts_with('-'));
+    flags.map(|flag| flag.trim_start_matches('-'))
+}
+
 /// Returns the name of the folder that the unit's tool works in. A plan and the first apply agree on it.
-fn folder_name(context: &JobContext<'_>) -> String {
+pub(super) fn folder_name(context: &JobContext<'_>) -> String {
     let job = &context.job;
     if let Some(binding) = &job.binding {
         return binding.folder.clone();

@@ -58,10 +58,11 @@ pub(super) fn require_no_leftover(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "a run that was killed could not write its state, and left it in {}",
-        errored.display()
+        "a run that was killed could not write its state, and left it in {} on {}",
+        errored.display(),
+        rustix::system::uname().nodename().to_string_lossy()
     );
     Err(Diagnostic::error(codes::NATIVE_STATE_UNSAVED, message).fix(
-        "hold the unit, move that file to a private place, and `state push` it with `nyl exec`",
+        "hold the unit, move that file to a private place, `state push` it with `nyl exec`, and run `nyl recover`",
     ))
 }

@@ -25,8 +25,7 @@ pub(super) fn hide_stored_secrets(module: &TofuModule<'_, '_>, state: &TofuState
         known.add(secret);
     }
     let mut suspected = known.clone();
-    let had_secrets = recorded.is_some_and(|recorded| !recorded.places.is_empty());
-    if found.is_none() && (had_secrets || gets_secrets(module)) {
+    if found.is_none() && may_hold_secrets(module) {
         let mut source = String::from_utf8_lossy(&module.configuration()?.concat()).into_owned();
         source += &context.job.deployment.spec.to_string();
         for text in texts.iter().filter(|text| !text.is_name) {
@@ -39,11 +38,15 @@ pub(super) fn hide_stored_secrets(module: &TofuModule<'_, '_>, state: &TofuState
     Ok(())
 }
 
-/// A provider's own credentials do not count, since a state does not hold them.
-fn gets_secrets(module: &TofuModule<'_, '_>) -> bool {
+/// Returns whether the unit's state may hold a secret. A provider's own credentials do not count, since a state does not
+/// hold them.
+pub(super) fn may_hold_secrets(module: &TofuModule<'_, '_>) -> bool {
     let context = module.context;
+    let receipt = context.job.receipt.as_ref();
+    let recorded = receipt.and_then(|receipt| receipt.secret_places.as_ref());
     let mut names = context.variables().iter().map(|(name, _)| name);
-    !context.job.deployment.settings.env.secrets.is_empty()
+    recorded.is_some_and(|recorded| !recorded.places.is_empty())
+        || !context.job.deployment.settings.env.secrets.is_empty()
         || names.any(|name| name.starts_with("TF_VAR_") && is_credential(name))
 }
 

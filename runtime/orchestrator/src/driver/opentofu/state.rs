@@ -158,8 +158,7 @@ pub(super) fn require_unshared(context: &JobContext<'_>, found: &TofuState) -> R
         .states(context.shared.console)
         .iter();
     let job = &context.job;
-    let owner =
-        owners.find(|theirs| job.would_take_from(&theirs.record, &found.lineage, found.is_empty()));
+    let owner = owners.find(|theirs| job.would_take_from(&theirs.record, &found.lineage));
     let Some(owner) = owner else { return Ok(()) };
     let message = format!(
         "{} belongs to the unit {} of {}",
@@ -168,7 +167,7 @@ pub(super) fn require_unshared(context: &JobContext<'_>, found: &TofuState) -> R
         owner.environment
     );
     Err(Diagnostic::error(codes::NATIVE_STATE_FOREIGN, message)
-        .fix("give each environment its own backend; to hand the state over, `nyl state forget` the unit that has it"))
+        .fix("give each environment its own backend, and a copy of a state a lineage of its own; to hand the state over, `nyl state forget` the unit that has it"))
 }
 
 /// Returns what messages call a job's backend.

@@ -7,6 +7,7 @@ use nyl_compiler::db::Fact;
 use nyl_compiler::db::Selection as FileSelection;
 use nyl_compiler::db::place::Place;
 use nyl_compiler::project::control::UnitTarget;
+use nyl_compiler::target::RenderedTree;
 use nyl_diagnostic::{Outcome, codes};
 use nyl_environment::plan::{DriftCheck, Expectation, Job};
 use nyl_environment::state::Operation;
@@ -195,8 +196,23 @@ pub(super) fn inputs(
         &spec["target"],
     );
     let names = [target.name.clone()];
-    let mut renderer = origin.sources.renderer(origin.tree, target)?;
-    let rendered = renderer.attempt(|renderer| Ok(renderer.compiler.trees(&names)?.0.remove(0)))?;
+    let render = |mut renderer: Renderer| {
+        renderer.attempt(|renderer| Ok(renderer.compiler.trees(&names)?.0.remove(0)))
+    };
+    let committed = render(origin.sources.renderer(origin.tree, target.clone())?)?;
+    let mut inputs = read_by(&committed, origin, edited);
+    // A new group, or anything else that no committed file leads to, shows only in a render of the checkout.
+    match origin.sources.checkout_renderer(target).and_then(render) {
+        Ok(rendered) => inputs.extend(read_by(&rendered, origin, edited)),
+        Err(problems) => {
+            let labels = problems.iter().flat_map(|problem| &problem.labels);
+            inputs.extend(labels.flat_map(|label| origin.tree.path(&label.span.file)));
+        }
+    }
+    Ok(inputs)
+}
+
+fn read_by(rendered: &RenderedTree, origin: &UnitSource<'_>, edited: &[String]) -> Vec<String> {
     let mut read = Vec::from_iter(rendered.tree.inputs.keys().map(String::as_str));
     let mut found = Vec::new();
     for (fact, _) in rendered.trace.iter() {
@@ -221,5 +237,5 @@ pub(super) fn inputs(
         }
     }
     let paths = read.into_iter().map(|path| origin.tree.path(path));
-    Ok(paths.flatten().chain(found).collect())
+    paths.flatten().chain(found).collect()
 }

@@ -1,6 +1,7 @@
 //! A DeploymentTarget's tree on its branch, with other units' outputs as its inputs.
 
 mod catalog;
+mod clashes;
 mod key;
 mod look;
 mod teardown;
@@ -73,6 +74,9 @@ struct TeardownRecord {
     published: Published,
     /// The `live.context` of the Cluster that Argo CD runs on.
     context: Option<String>,
+    /// The name of that Cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    argo_cluster: Option<String>,
     /// The build of nyl that made the digest in the unit's execution key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     keyed_by: Option<String>,
@@ -202,7 +206,7 @@ impl Driver for PublicationDriver {
             renderer,
             name,
             permission: spec.permission(&context.job),
-            published: record.published,
+            published: record.published.clone(),
         };
         publish.require_same_place()?;
         publish.require_own_tree()?;
@@ -215,7 +219,9 @@ impl Driver for PublicationDriver {
             }
             dry_run => dry_run,
         };
-        for warning in &dry_run?.warnings {
+        let dry_run = dry_run?;
+        publish.require_own_applications(&record, &dry_run)?;
+        for warning in &dry_run.warnings {
             context.shared.console.notice(warning);
         }
         Ok(Box::new(publish))
@@ -298,6 +304,7 @@ fn inspect_tree(renderer: &Renderer, name: &str, strategy: WaitStrategy) -> Outc
             keyed_by: None,
             published: target.published.clone(),
             context: compiler.live_context(&target.argo.cluster),
+            argo_cluster: Some(target.argo.cluster.to_string()),
             catalog,
         },
     })
