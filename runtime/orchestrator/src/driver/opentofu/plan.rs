@@ -179,11 +179,7 @@ pub(super) fn hide(value: &mut Value, marks: &Value, mask: &mut Redactor) {
     match (value, marks) {
         (Value::Null, _) => {}
         (value, Value::Bool(true)) => {
-            each_text(value, &mut |text| {
-                if text.len() >= SHORTEST_MASKED {
-                    mask.add(text);
-                }
-            });
+            mask.add_leaves(value);
             *value = HIDDEN.into();
         }
         (Value::Object(fields), _) => {

@@ -11,7 +11,8 @@ use super::{TofuModule, TofuState};
 use crate::driver::variables::{StoredSecrets, is_credential};
 
 /// Has the job hide the secrets that its last execution left in `state`. If the state has changed since, any text in it
-/// may be one, unless the module or the unit spells it out.
+/// may be one, unless the module or the unit spells it out. What the state marks as sensitive is hidden too, since the tool
+/// prints any copy of it that has lost the mark.
 pub(super) fn hide_stored_secrets(module: &TofuModule<'_, '_>, state: &TofuState) -> Result<()> {
     let context = module.context;
     let receipt = context.job.receipt.as_ref();
@@ -25,6 +26,9 @@ pub(super) fn hide_stored_secrets(module: &TofuModule<'_, '_>, state: &TofuState
         known.add(secret);
     }
     let mut suspected = known.clone();
+    for value in state.sensitive_values() {
+        suspected.add_leaves(value);
+    }
     if found.is_none() && may_hold_secrets(module) {
         let mut source = String::from_utf8_lossy(&module.configuration()?.concat()).into_owned();
         source += &context.job.deployment.spec.to_string();
@@ -89,14 +93,36 @@ impl TofuState {
         }
     }
 
+    fn sensitive_values(&self) -> Vec<&Value> {
+        let outputs = self.outputs.values().filter(|output| output.sensitive);
+        let mut values = Vec::from_iter(outputs.map(|output| &output.value));
+        for instance in self.instances() {
+            for path in instance["sensitive_attributes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+            {
+                let steps = path.as_array().into_iter().flatten();
+                values.push(without_type(steps.fold(&instance["attributes"], follow)));
+            }
+        }
+        values
+    }
+
+    fn instances(&self) -> impl Iterator<Item = &Value> {
+        let lists = self
+            .resources
+            .iter()
+            .filter_map(|one| one["instances"].as_array());
+        lists.flatten()
+    }
+
     /// Returns the texts of its resources and outputs, in the same order each time.
     fn texts(&self) -> Vec<StateText> {
         let mut texts = Vec::new();
-        for resource in &self.resources {
-            for instance in resource["instances"].as_array().into_iter().flatten() {
-                collect(&instance["index_key"], false, &mut texts);
-                collect(&instance["attributes"], false, &mut texts);
-            }
+        for instance in self.instances() {
+            collect(&instance["index_key"], false, &mut texts);
+            collect(&instance["attributes"], false, &mut texts);
         }
         for output in self.outputs.values() {
             collect(&output.value, false, &mut texts);
@@ -105,11 +131,34 @@ impl TofuState {
     }
 }
 
+/// Takes one step of a path in a state, which is the name of an attribute or a key with its type.
+fn follow<'v>(value: &'v Value, step: &Value) -> &'v Value {
+    let value = without_type(value);
+    match without_type(&step["value"]) {
+        Value::String(key) => &value[key],
+        index => &value[index.as_u64().unwrap_or_default() as usize],
+    }
+}
+
+/// Returns whether a value is stored together with its type, as that of an attribute is which takes any type.
+fn is_dynamic(value: &Value) -> bool {
+    value
+        .as_object()
+        .is_some_and(|fields| fields.keys().eq(["type", "value"]))
+}
+
+fn without_type(value: &Value) -> &Value {
+    if is_dynamic(value) {
+        &value["value"]
+    } else {
+        value
+    }
+}
+
 fn collect(value: &Value, is_name: bool, texts: &mut Vec<StateText>) {
     match value {
         Value::Object(fields) => {
-            // An attribute that takes any type is stored together with its type.
-            let is_dynamic = fields.keys().eq(["type", "value"]);
+            let is_dynamic = is_dynamic(value);
             for (key, field) in fields {
                 texts.push(StateText {
                     content: key.clone(),

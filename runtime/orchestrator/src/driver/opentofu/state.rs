@@ -40,7 +40,7 @@ pub(super) struct TofuState {
 pub(super) struct TofuOutput {
     pub value: Value,
     #[serde(default)]
-    sensitive: bool,
+    pub sensitive: bool,
 }
 
 impl TofuState {
