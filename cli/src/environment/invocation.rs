@@ -64,7 +64,10 @@ impl Invocation<'_> {
             let accesses = names.iter().map(|name| access(&of.at(name)));
             in_sequence(accesses.collect(), &console, self.fail_fast, operation)
         };
-        Reports::of_several(perform(), "").show(self.title, of.output)
+        let left_out = choice.left_out(&of.path, &setup(), of.state_repository.as_deref());
+        Reports::of_several(perform(), "")
+            .with_left_out(left_out)
+            .show(self.title, of.output)
     }
 
     /// A refusal is a report too, so that `-o json` always prints one.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use nyl_compiler::Compiler;
-use nyl_compiler::project::control::inventory;
-use nyl_compiler::project::document::Declaration;
+use nyl_compiler::project::control::{Metadata, inventory};
+use nyl_compiler::project::document::{Declaration, decode, steps};
 use nyl_diagnostic::{Diagnostics, Outcome};
 
 use super::declared::{self, ENVIRONMENT, TEMPLATE, name_of};
@@ -101,6 +101,10 @@ impl<'db> Environments<'db> {
         }
         let mut names = vec![];
         for one in declared::declared(self.compiler.db(), ENVIRONMENT) {
+            let metadata = &one.outline["metadata"];
+            decode::<Metadata>(metadata, |path| {
+                one.span_at(&[&steps("metadata"), path].concat())
+            })?;
             let labels = one.labels()?;
             if wanted
                 .iter()

@@ -1,11 +1,13 @@
 //! What the source says of environments, without their state.
 
 use nyl_compiler::db::place::is_within;
-use nyl_compiler::project::control::{GITOPS, Overview};
+use nyl_compiler::project::control::Overview;
 use nyl_compiler::project::document::Declaration;
-use nyl_diagnostic::{Outcome, distinct, gather};
+use nyl_diagnostic::{Diagnostics, Outcome, distinct, gather};
 use serde::Serialize;
 
+use crate::declared::{ENVIRONMENT, TEMPLATE, declared};
+use crate::state::Instance;
 use crate::{Environments, Name, Units};
 
 /// What a file declares of one Environment or template.
@@ -22,46 +24,41 @@ pub struct Declared {
 impl Environments<'_> {
     /// Returns each Environment and template with its units. A template has those of its sample parameters.
     fn ownership_sets(&self) -> Outcome<Vec<(&Declaration, &Units)>> {
-        let set = |found: Outcome<(Name, Option<_>)>| {
+        let set = |found: Outcome<(Name, Option<Instance>)>| {
             let (name, instance) = found?;
-            let kind = if instance.is_some() {
-                "EnvironmentTemplate"
-            } else {
-                "Environment"
-            };
-            let mut all = self.compiler.inventory().orchestration.iter();
-            let declaration = all.find(|one| {
-                (one.api_version(), one.kind(), one.name()) == (GITOPS, kind, name.as_str())
-            });
-            Ok((
-                &**declaration.expect("it was listed from there"),
-                self.units(&name, instance.as_ref())?,
-            ))
+            let units = self.units(&name, instance.as_ref())?;
+            Ok((self.declaration(&name, instance.as_ref()), units))
         };
         gather(self.all().into_iter().map(set)).map_err(distinct)
     }
 
-    /// Returns a line for each Environment and template, in the order of [`Self::all`].
-    pub fn environment_overview(&self) -> Outcome<Overview> {
-        if !self.compiler.inventory().problems.is_empty() {
-            return Err(self.compiler.inventory().problems.clone());
+    fn declaration(&self, name: &Name, sample: Option<&Instance>) -> &Declaration {
+        let kind = sample.map_or(ENVIRONMENT, |_| TEMPLATE);
+        let found = declared(self.compiler.db(), kind).find(|one| one.name() == name.as_str());
+        found.expect("it was listed from there")
+    }
+
+    /// Returns a line for each Environment and template that [`Self::all`] finds, and what is wrong with the source. Their
+    /// states must be found also then.
+    pub fn environment_overview(&self) -> (Overview, Diagnostics) {
+        let mut problems = self.discovery_problems().clone();
+        let mut rows = vec![];
+        for found in self.all() {
+            let Ok((name, instance)) = found.map_err(|found| problems.extend(found)) else {
+                continue;
+            };
+            let one = self.declaration(&name, instance.as_ref());
+            let units = self.units(&name, instance.as_ref());
+            let units = units.map_err(|found| problems.extend(found)).ok();
+            rows.push(vec![
+                Some(name.to_string()),
+                Some(one.kind().into()),
+                units.map(|units| units.len().to_string()),
+                Some(format!("{}#document-{}", one.file, one.number)),
+            ]);
         }
-        let all = self.ownership_sets()?;
-        let rows = all.iter().map(|(one, units)| {
-            let file = format!("{}#document-{}", one.file, one.number);
-            [
-                one.name().into(),
-                one.kind().into(),
-                units.len().to_string(),
-                file,
-            ]
-            .map(Some)
-            .to_vec()
-        });
-        Ok(Overview {
-            columns: vec!["name", "kind", "units", "file"],
-            rows: rows.collect(),
-        })
+        let columns = vec!["name", "kind", "units", "file"];
+        (Overview { columns, rows }, problems)
     }
 
     /// Returns the environments that have something declared in `path`, a file or a folder.
@@ -76,7 +73,7 @@ impl Environments<'_> {
         {
             return Ok(Vec::new());
         }
-        let declared = self.ownership_sets()?.into_iter().map(|(one, units)| {
+        let all = self.ownership_sets()?.into_iter().map(|(one, units)| {
             let there = units
                 .values()
                 .filter(|unit| is_within(&unit.span("kind").file, path));
@@ -89,7 +86,7 @@ impl Environments<'_> {
                 units,
             }
         });
-        Ok(declared
+        Ok(all
             .filter(|one| one.itself || !one.units.is_empty())
             .collect())
     }

@@ -6,6 +6,6 @@ pub fn is_same_kind(a: &str, b: &str) -> bool {
 }
 
 /// Returns whether units of a kind list their resources in a state of their tool's, which has a lineage.
-pub(super) fn keeps_tool_state(kind: &str) -> bool {
+pub fn keeps_tool_state(kind: &str) -> bool {
     matches!(kind, "OpenTofu" | "Terraform")
 }

@@ -20,7 +20,7 @@ mod unit;
 pub use declared::{Environment, Placement};
 pub use environments::Environments;
 pub use explain::Declared;
-pub use kinds::is_same_kind;
+pub use kinds::{is_same_kind, keeps_tool_state};
 pub use name::{ForeignUnit, Name, listed};
 pub use number::{is_long_number, quote_long_numbers};
 pub use ownership::{Ownership, Selection, Units};

@@ -76,7 +76,7 @@ fn names_own_api(bytes: &[u8]) -> bool {
 /// Returns whether a damaged, misspelt or oddly written document is a declaration. Few texts have to be parsed for that.
 fn declares_in_other_ways(bytes: &[u8]) -> bool {
     let has_hint = |text: &str| {
-        text.contains("gitops.ny")
+        text.contains("gitops.n")
             || text.contains(".nyl")
             || ["Release", "ApplicationGroup"]
                 .iter()

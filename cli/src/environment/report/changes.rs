@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nyl_environment::Name;
 use nyl_environment::plan::Status;
+use nyl_environment::{Name, keeps_tool_state, listed};
 use nyl_orchestrator::changes::{Action, PlannedHazard, UnitChanges, ValueChange};
 use nyl_orchestrator::run::OperationReport;
 
@@ -19,7 +19,11 @@ pub(super) struct Destruction<'r> {
     pub what: String,
 }
 
-pub(super) fn destructions(report: &OperationReport) -> Vec<Destruction<'_>> {
+/// Lists what would be lost. If the command is to `replace_anything`, a module that waits for a new value may follow.
+pub(super) fn destructions(
+    report: &OperationReport,
+    replace_anything: bool,
+) -> Vec<Destruction<'_>> {
     let mut all = vec![];
     for (unit, verdict) in report.units.iter().filter(|_| report.waves.is_some()) {
         let mut add = |verb: &str, what| {
@@ -39,6 +43,18 @@ pub(super) fn destructions(report: &OperationReport) -> Vec<Destruction<'_>> {
             add(
                 "tear down",
                 format!("the whole {}, later: {}", verdict.kind, verdict.detail),
+            );
+        }
+        let is_deployed = verdict.facts.get("uid").is_some_and(|uid| !uid.is_null());
+        if let Some(changes) = report.changes_of(unit)
+            && !changes.unknown_inputs.is_empty()
+            && replace_anything
+            && is_deployed
+            && keeps_tool_state(&verdict.kind)
+        {
+            add(
+                "perhaps replace",
+                format!("what depends on {}", listed(&changes.unknown_inputs)),
             );
         }
         let resources = report

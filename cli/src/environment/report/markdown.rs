@@ -21,10 +21,11 @@ const LEAST_ROOM: usize = 1_500;
 
 pub(super) fn page(reports: &Reports, title: &str) -> String {
     let mut destroyed = vec![];
+    let replace_anything = reports.replace_anything();
     let mut planned = vec![];
     for (environment, report) in &reports.all {
         let prefix = reports.prefix(environment);
-        for one in changes::destructions(report) {
+        for one in changes::destructions(report, replace_anything) {
             let unit = code(&format!("{prefix}{}", one.unit));
             destroyed.push(format!("{unit}: **{}** {}", one.verb, code(&one.what)));
         }
@@ -79,7 +80,11 @@ fn headline(reports: &Reports, planned: &[(String, &UnitChanges)]) -> String {
         .iter()
         .any(|(_, report)| report.changes.is_some())
     {
-        return changes::total(planned.iter().map(|(_, changes)| *changes));
+        let total = changes::total(planned.iter().map(|(_, changes)| *changes));
+        if reports.are_partial() {
+            return format!("it is incomplete, and so far has {total}");
+        }
+        return total;
     }
     let mut counts = BTreeMap::<String, usize>::new();
     for (_, report) in &reports.all {

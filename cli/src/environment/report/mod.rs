@@ -6,6 +6,7 @@ mod table;
 
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome};
 use nyl_environment::Name;
+use nyl_orchestrator::changes::UnitChanges;
 use nyl_orchestrator::run::{OperationReport, diagnostic_json};
 use serde_json::{Map, Value, json};
 
@@ -19,7 +20,7 @@ pub struct Reports {
     all: Vec<(Name, OperationReport)>,
     /// Whether the command may have been about several environments. Each unit is then named with its own.
     are_several: bool,
-    /// Why the command came to no environment.
+    /// Why the command came to no environment, or warnings of those that it has left out.
     problems: Diagnostics,
     /// What to say if there was none to come to.
     nothing: String,
@@ -44,6 +45,21 @@ impl Reports {
             Err(problems) => reports.problems = problems,
         }
         reports
+    }
+
+    pub fn with_left_out(mut self, warnings: Diagnostics) -> Self {
+        self.problems.extend(warnings);
+        self
+    }
+
+    fn are_partial(&self) -> bool {
+        !self.problems.is_empty() || self.all.iter().any(|(_, report)| report.is_partial)
+    }
+
+    /// Returns whether a tool plans to destroy or replace a resource, in any environment.
+    fn replace_anything(&self) -> bool {
+        let mut changes = self.all.iter().flat_map(|(_, report)| &report.changes);
+        changes.any(|all| all.values().any(UnitChanges::destroys))
     }
 
     /// Prints the reports, and returns the worst of their statuses.
@@ -81,7 +97,12 @@ impl Reports {
                 let gap = if number == 0 { "" } else { "\n" };
                 terminal::print_styled(&format!("{gap}{BOLD}{environment}{BOLD:#}\n"))?;
             }
-            table::show(report, environment, &self.prefix(environment))?;
+            table::show(
+                report,
+                environment,
+                &self.prefix(environment),
+                self.replace_anything(),
+            )?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ pub(super) fn show(
     report: &OperationReport,
     environment: &Name,
     prefix: &str,
+    replace_anything: bool,
 ) -> Result<(), Diagnostic> {
     if let Some(summary) = &report.summary {
         terminal::done(summary)?;
@@ -27,7 +28,7 @@ pub(super) fn show(
     };
     let mut parts = vec![
         units(report, prefix),
-        planned_changes(report, prefix),
+        planned_changes(report, prefix, replace_anything),
         middle,
         footer(report),
     ];
@@ -67,12 +68,12 @@ fn row(unit: String, verdict: &Verdict, shows_uid: bool) -> Vec<String> {
 }
 
 /// Lists what the tools would destroy, then all that each would change, and then how much that is.
-fn planned_changes(report: &OperationReport, prefix: &str) -> String {
+fn planned_changes(report: &OperationReport, prefix: &str, replace_anything: bool) -> String {
     let Some(all) = report.changes.as_ref().filter(|all| !all.is_empty()) else {
         return String::new();
     };
     let mut text = String::new();
-    let destroyed = changes::destructions(report);
+    let destroyed = changes::destructions(report, replace_anything);
     if !destroyed.is_empty() {
         text += &format!("{BAD}Destroyed or replaced{BAD:#}\n");
         for Destruction { unit, verb, what } in destroyed {

@@ -270,6 +270,17 @@ fn a_plan_takes_no_lock_and_one_that_fails_is_an_error_that_hides_no_other() {
     dev.run("plan --changes -o markdown")
         .exits(1)
         .says("## Plan of `dev`: it has errors");
+    dev.edit(
+        "infra/database/main.tf",
+        "resource {",
+        "output \"a\" { value = var.missing }",
+    )
+    .commit("Leave the mistake to the tool");
+    let page = dev.run("plan --changes -o markdown").exits(1).stdout;
+    assert!(
+        page.contains("status 1: Reference to undeclared input variable"),
+        "{page}"
+    );
     dev.expect("detect-drift", 0, "remote:clean");
     assert_eq!(server.stored().lock_requests, locks);
 }
@@ -431,4 +442,65 @@ fn a_report_of_any_size_fits_into_a_comment_and_keeps_what_is_destroyed_on_top()
         )
     });
     assert_eq!(html.count(), 0);
+}
+
+#[test]
+#[ignore = "needs tofu"]
+fn the_comment_does_not_hide_what_a_hold_a_revision_or_an_unknown_input_keeps_out_of_it() {
+    let dev = Dev::initialised(json!({}));
+    dev.database("db", "OpenTofu", json!({}))
+        .database("app", "OpenTofu", from_db("id"))
+        .apply(0, "app:executed db:executed");
+    let comment = |flags: &str| {
+        dev.run(&format!("plan --changes -o markdown{flags}"))
+            .succeeds()
+    };
+    dev.run("hold --unit db --reason incident").succeeds();
+    comment("").says("`dev`: no changes");
+    dev.expect("reconcile --unit db --reapply", 2, "db:blocked");
+    dev.git(&["checkout", "-q", "-b", "proposal"]);
+    dev.database("db", "OpenTofu", json!({"engine": "16"}))
+        .commit("Replace");
+    comment("")
+        .says("1 unit with changes that are not known yet")
+        .says("wait for");
+    dev.run("resume --unit db").succeeds();
+
+    dev.append("environment.yaml", "  source: {revision: main}\n")
+        .commit("Follow main");
+    comment("")
+        .says("`dev`: it is incomplete")
+        .says("NYL-SOURCE-NOT-HEAD");
+    comment(" --source HEAD")
+        .never_says("incomplete")
+        .says("`db`: **replace**")
+        .says("`app`: **perhaps replace** `what depends on db/id`");
+}
+
+#[test]
+#[ignore = "needs tofu and terraform"]
+fn a_sensitive_value_of_any_type_stays_hidden_where_a_provider_copies_it_without_the_mark() {
+    for kind in ["OpenTofu", "Terraform"] {
+        let dev = Dev::with_module();
+        let input =
+            "{ size = var.size, text = sensitive(\"planted\"), list = [1, sensitive(987654321)] }";
+        dev.append(
+            "infra/db/main.tf",
+            &format!("resource \"terraform_data\" \"copy\" {{ input = {input} }}\n"),
+        );
+        dev.native("db", kind, json!({})).apply(0, "db:executed");
+        dev.native("db", kind, json!({"variables": {"size": "large"}}))
+            .commit("Edit");
+        for line in [
+            "plan --changes -o markdown",
+            "plan --changes -o json",
+            "reconcile",
+            "teardown --all",
+        ] {
+            dev.run(line)
+                .succeeds()
+                .never_says("planted")
+                .never_says("987654321");
+        }
+    }
 }

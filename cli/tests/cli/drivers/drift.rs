@@ -129,3 +129,50 @@ fn a_tree_that_was_edited_or_removed_is_put_back_only_when_asked() {
     assert_eq!(settings(), published);
     dev.expect("detect-drift", 0, "db:unsupported kubernetes:clean");
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn a_repair_that_gives_a_consumer_another_value_waits_for_an_approval() {
+    let dev = Dev::initialised(json!({}));
+    let upstream = json!({"upstream": {"fromUnit": {"unit": "net", "output": "id"}}});
+    dev.database("net", "OpenTofu", json!({}))
+        .database("db", "OpenTofu", upstream)
+        .apply(0, "db:executed net:executed");
+    let repair = "reconcile --detect-drift";
+    dev.tofu_by_hand("net", "state rm", "terraform_data.login");
+    dev.expect(repair, 0, "db:current net:executed");
+    dev.tofu_by_hand("db", "state rm", "terraform_data.server");
+    dev.expect(repair, 0, "db:executed net:current");
+
+    let id = dev.output("db/id");
+    dev.tofu_by_hand("net", "state rm", "terraform_data.server");
+    dev.expect(repair, 2, "db:blocked net:awaiting-approval");
+    dev.run("plan --changes --unit net --reapply")
+        .says("its outputs change for db");
+    dev.run("reconcile").succeeds();
+    assert_eq!(dev.output("db/id"), id);
+
+    dev.database("net", "OpenTofu", json!({"engine": "16"}))
+        .commit("Edit");
+    dev.run("plan")
+        .says("net has drifted, and running it undoes that");
+}
+
+#[test]
+fn a_manifest_that_was_added_to_an_applications_folder_is_drift() {
+    let dev = Dev::publishing(json!({}));
+    dev.expect("reconcile", 0, "db:executed kubernetes:executed");
+    for harmless in ["dev/notes.yaml", "dev/apps/web/README.md"] {
+        dev.push_file(harmless, |_| "a: b\n".into());
+    }
+    dev.expect("detect-drift", 0, "db:unsupported kubernetes:clean");
+    dev.push_file("dev/apps/web/configmap/by-hand.yaml", |_| "a: b\n".into());
+    dev.run("detect-drift")
+        .exits(3)
+        .says("configmap/by-hand.yaml");
+    dev.expect(
+        "reconcile --detect-drift",
+        2,
+        "db:current kubernetes:awaiting-approval",
+    );
+}

@@ -94,7 +94,7 @@ fn a_failed_check_repairs_nothing_and_holds_up_no_consumer_and_a_hold_stops_a_re
         0,
         "app:current db:held plain:current",
     );
-    dev.expect("reconcile --unit db --reapply", 0, "db:held");
+    dev.expect("reconcile --unit db --reapply", 2, "db:blocked");
     assert_eq!(dev.resources(), "app plain");
 }
 

@@ -364,3 +364,56 @@ fn instances_that_end_at_once_leave_one_ref_between_them_and_each_its_history() 
             .says("state-delete");
     }
 }
+
+#[test]
+fn an_instance_that_was_reconciled_as_a_declared_environment_never_expires_again() {
+    let dev = Dev::expired(json!({"db": {}}));
+    dev.run("status").says("dev has expired");
+    dev.write("dev.yaml", ENVIRONMENT).commit("Declare");
+    dev.expect("reconcile", 0, "db:current");
+    dev.remove("dev.yaml");
+    dev.run_as_is(SWEEP).succeeds();
+    assert_eq!(
+        (dev.resources(), dev.listed()),
+        ("db".into(), "dev:undeclared".into())
+    );
+}
+
+#[test]
+fn the_sweep_overlooks_neither_an_instance_without_an_expiry_nor_one_that_lost_its_template() {
+    let dev = Dev::of_template(json!({"db": {}}));
+    dev.edit("environment.yaml", "  ttl: 1h\n", "");
+    dev.run(CREATE).succeeds();
+    dev.write("environment.yaml", TEMPLATE.replace("1h", "1ms"));
+    dev.run_as_is(CREATE).succeeds().says("dev now expires at");
+    assert_eq!(
+        (dev.resources(), dev.listed()),
+        ("db".into(), "dev:expired".into())
+    );
+
+    let renamed = TEMPLATE.replace("preview", "review");
+    let moved = format!("{TEMPLATE}    desiredRef: 'new/{{{{ environment.name }}}}'\n");
+    for (template, text) in [("preview", moved), ("review", renamed)] {
+        dev.write("environment.yaml", text);
+        dev.run_as_is(&format!("reconcile --template {template}"))
+            .succeeds()
+            .says("NYL-ENVIRONMENT-UNDECLARED");
+    }
+    dev.run("state delete --teardown --state-repository ../state.git")
+        .succeeds();
+    assert_eq!(dev.resources(), "");
+}
+
+#[test]
+fn a_command_that_waited_for_another_to_end_the_same_instance_succeeds() {
+    let dev = Dev::expired(json!({"db": {}}));
+    let line = "state delete --teardown --wait-lease 1m";
+    let first = dev.spawn_until(line, "teardown-db");
+    let mut second = dev.spawn(line);
+    let mut waiting = [0];
+    std::io::Read::read_exact(second.stderr.as_mut().unwrap(), &mut waiting).unwrap();
+    dev.switch("block-teardown-db", false);
+    finish(first).succeeds();
+    finish(second).succeeds();
+    assert_eq!(dev.state_refs(), "refs/nyl/_ended");
+}

@@ -267,3 +267,14 @@ fn a_sparse_partial_clone_runs_every_file_of_the_commit() {
     assert!(!dev.path("units").exists());
     dev.expect("reconcile", 0, "app:executed cache:executed db:executed");
 }
+
+#[test]
+fn an_output_says_so_when_a_later_execution_has_failed() {
+    let dev = Dev::deployed(json!({"db": {}}));
+    dev.run("get output db/id").succeeds().never_says("earlier");
+    dev.switch("fail-apply-db", true);
+    dev.expect("reconcile --unit db --reapply", 3, "db:failed");
+    dev.run("get output db/id")
+        .succeeds()
+        .says("from an earlier execution");
+}

@@ -169,7 +169,7 @@ fn a_reader_that_cannot_be_read_counts_until_that_is_overridden_and_a_deleted_on
     for _ in 0..2 {
         dev.run("state init --fresh").succeeds();
         dev.run("reconcile").succeeds();
-        assert_eq!(notes(), "refs/nyl/_readers/shared/dev");
+        assert!(notes().starts_with("refs/nyl/_readers/shared/dev+"));
         dev.run("state delete --teardown").succeeds();
         assert_eq!(notes(), "");
     }
@@ -298,4 +298,65 @@ fn a_teardown_that_races_a_new_consumer_never_leaves_it_on_a_destroyed_unit() {
         }
     }
     assert!(outcomes.contains("apply app") && outcomes.contains("teardown net"));
+}
+
+#[test]
+fn a_reader_counts_whatever_prefix_its_producer_has_now_and_whoever_else_has_its_name() {
+    let dev = Dev::with_network();
+    dev.run("reconcile").succeeds();
+    let is_kept = || {
+        dev.run_as_is("teardown -e shared --all")
+            .exits(2)
+            .says("still used by dev/app");
+        dev.run_as_is("teardown -e shared --all --withdraw")
+            .succeeds();
+    };
+    // Each of these namesakes reads the network too, and then ends.
+    let own = environment("dev", "live");
+    for elsewhere in [
+        format!("{own}    path: other\n"),
+        own.replace("state.git", "own.git"),
+    ] {
+        dev.write("environment.yaml", elsewhere)
+            .commit("Be another");
+        for line in ["state init", "reconcile", "state delete --teardown"] {
+            dev.run(line).succeeds();
+        }
+        is_kept();
+    }
+    dev.append(
+        "shared.yaml",
+        "    coordinationRefPrefix: refs/heads/runs\n",
+    );
+    is_kept();
+}
+
+#[test]
+fn an_environment_does_not_drop_out_of_a_command_for_several_in_silence() {
+    let dev = Dev::with_network();
+    dev.run("reconcile").succeeds();
+    dev.log();
+    dev.run_as_is("reconcile -e shared -e dve --unit shared/net,dve/app --reapply")
+        .fails("NYL-ENVIRONMENT-UNKNOWN");
+    assert_eq!(dev.log(), "");
+    let plan = || dev.run_as_is("plan -l tier=live --changes -o markdown");
+    plan().succeeds().says("`shared, dev`: no changes");
+    for (old, new, code) in [
+        ("labels: {tier", "lables: {tier", "NYL-FIELD-UNKNOWN"),
+        ("gitops.nyl", "gitops.nly", "NYL-KIND-UNKNOWN"),
+    ] {
+        dev.write(
+            "environment.yaml",
+            environment("dev", "live").replace(old, new),
+        );
+        plan().fails(code);
+        assert!(dev.listed().contains("shared:active") && dev.listed().contains("dev:"));
+    }
+    dev.remove("environment.yaml").commit("Remove");
+    plan()
+        .succeeds()
+        .says("`shared`: it is incomplete")
+        .says("dev has units in");
+    dev.run_as_is("detect-drift -l tier=live")
+        .says("NYL-ENVIRONMENT-UNDECLARED");
 }

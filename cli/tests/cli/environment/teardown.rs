@@ -591,3 +591,20 @@ fn its_plan_shows_the_waves_and_what_each_unit_waits_for_and_writes_nothing() {
         (refs, "".into())
     );
 }
+
+#[test]
+fn without_any_project_the_states_repository_gives_the_deployed_commit() {
+    let dev = Dev::declared(json!({"db": {}}));
+    dev.edit(
+        "environment.yaml",
+        "  state:\n    repository: {repoURL: ../state.git}\n",
+        "  values: {}\n",
+    )
+    .commit("Keep the state here");
+    dev.run("state init").succeeds();
+    dev.run("reconcile").succeeds();
+    let project = dev.path("").display().to_string();
+    let mut teardown = dev.nyl_with("teardown --all --state-repository", &[&project]);
+    Run::of(teardown.current_dir(dev.world(""))).succeeds();
+    assert_eq!(dev.resources(), "");
+}

@@ -58,7 +58,7 @@ codes! {
         "give the Command a `detectDrift` program";
     APPROVAL_REQUIRED = "NYL-APPROVAL-REQUIRED",
         "A unit needs an approval that was not given, or that was given for something else.",
-        "review `nyl plan`, then pass --approve NAME or --approve NAME=DIGEST";
+        "review `nyl plan`, for a teardown with --teardown, then pass --approve NAME or --approve NAME=DIGEST";
     TEARDOWN_NOT_ALLOWED = "NYL-TEARDOWN-NOT-ALLOWED",
         "A unit left the environment or changed its kind, and nobody has asked for its teardown.",
         "restore the unit, or run `nyl reconcile --allow-teardown`";
@@ -104,6 +104,12 @@ codes! {
     SOURCE_UNCOMMITTED: Source = "NYL-SOURCE-UNCOMMITTED",
         "The checkout declares units or values that the source commit does not have. They are not used.",
         "commit the changes";
+    SOURCE_NOT_HEAD: Source = "NYL-SOURCE-NOT-HEAD",
+        "The Environment's `source.revision` names another commit than the one that is checked out, and that one was planned.",
+        "to plan the checkout's commit, as for a pull request, pass --source HEAD";
+    ENVIRONMENT_UNDECLARED = "NYL-ENVIRONMENT-UNDECLARED",
+        "A state still has units, but the source no longer leads to it, so no run looks after them.",
+        "declare it again as it was, or end it with `nyl state delete -e NAME --teardown --state-repository URL`";
     SOURCE_UNPROTECTED: Source = "NYL-SOURCE-UNPROTECTED",
         "The source commit is not reachable from the environment's protected refs.",
         "merge and push the commit, or set `allowUnprotectedSource: true` in the Environment";

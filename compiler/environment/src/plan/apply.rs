@@ -26,6 +26,13 @@ impl Schedule {
         }
         let unit = Arc::clone(&self.plan.input.ownership.units[name]);
         match self.state().unit(name) {
+            Some(record) if record.desired.hold.is_some() && self.request().reapply => {
+                let verdict = Verdict {
+                    status: Status::Blocked,
+                    ..Verdict::of_record(record, None)
+                };
+                return Ok(Decision::Stop(Some(verdict)));
+            }
             Some(record) if record.desired.hold.is_some() => {
                 let decision = Self::decide_held(record, Operation::Apply);
                 // If the unit has a verdict, its teardown step has spoken for it already.
@@ -109,7 +116,10 @@ impl Schedule {
             .and_then(|()| self.check_former_scopes(name, &deployment))
             .and_then(|()| self.claim_scopes(name, &deployment));
         match allowed {
-            Ok(()) => Decision::Do(Task::Run(self.apply_job(unit, deployment))),
+            Ok(()) => {
+                self.warn_if_drift_is_undone(name);
+                Decision::Do(Task::Run(self.apply_job(unit, deployment)))
+            }
             Err(problem) => Decision::Stop(Some(Verdict {
                 status: Status::Blocked,
                 ..self.fail(name, &unit.kind, problem)
@@ -200,6 +210,23 @@ impl Schedule {
         } else {
             Decision::Stop(verdict)
         }
+    }
+
+    /// Returns whether a hold is all that keeps a deployed unit from running.
+    pub(super) fn is_held_back(&self, name: &Name) -> Result<bool, Inspection> {
+        let state = self.state();
+        if !(self.request().selects(name)
+            && state.is_held(name)
+            && state.deployment(name).is_some())
+        {
+            return Ok(false);
+        }
+        let Some(unit) = self.plan.input.ownership.units.get(name) else {
+            return Ok(true);
+        };
+        Ok(self.reads_assumed(unit)
+            || self.next_deployment(name)?.is_err()
+            || !self.is_current(name))
     }
 
     fn is_readable(held: &Record) -> bool {

@@ -15,8 +15,7 @@ pub enum DriftCheck {
     Drifted {
         /// What differs. It goes on record, so it holds no value.
         summary: String,
-        /// Whether the repair would destroy or replace something.
-        destroys: bool,
+        repair: RepairRisk,
     },
     /// The check failed.
     Unknown(Diagnostic),
@@ -25,12 +24,22 @@ pub enum DriftCheck {
     Unsupported,
 }
 
+/// The gravest thing that the repair of a drift is known to do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RepairRisk {
+    None,
+    /// It changes an output, so whatever reads that runs too, and may replace its own resources.
+    ChangesOutputs,
+    /// It destroys or replaces something, or cannot undo the drift.
+    Grave,
+}
+
 impl DriftCheck {
     /// Returns a drift whose repair destroys nothing.
     pub fn drifted(summary: impl Into<String>) -> Self {
         Self::Drifted {
             summary: summary.into(),
-            destroys: false,
+            repair: RepairRisk::None,
         }
     }
 
@@ -142,7 +151,35 @@ impl Schedule {
 
     /// Returns whether a repair that nobody has named the unit for is too grave to go unapproved.
     pub(super) fn repair_needs_approval(&self, unit: &Name, converges: bool) -> bool {
-        matches!(self.checks.get(unit), Some(DriftCheck::Drifted { destroys, .. }) if *destroys || !converges)
+        let Some(DriftCheck::Drifted { repair, .. }) = self.checks.get(unit) else {
+            return false;
+        };
+        let is_grave = match repair {
+            RepairRisk::None => false,
+            RepairRisk::ChangesOutputs => {
+                !self.readers.unreadable.is_empty()
+                    || !self.plan.consumers_of(unit, &self.readers).is_empty()
+            }
+            RepairRisk::Grave => true,
+        };
+        is_grave || !converges
+    }
+
+    /// Warns that a unit which runs for another reason undoes its drift, which may be somebody's answer to an incident.
+    pub(super) fn warn_if_drift_is_undone(&mut self, unit: &Name) {
+        let drift = self
+            .state()
+            .unit(unit)
+            .and_then(|one| one.observed.drift.as_ref());
+        if let Some(drift) = drift.filter(|_| !self.repairs(unit)) {
+            let message = format!(
+                "{unit} has drifted, and running it undoes that: {}",
+                drift.summary
+            );
+            let warning = Diagnostic::warning(codes::DRIFT_DETECTED, message)
+                .fix("to keep the change, put it into the source, or hold the unit");
+            self.diagnostics.push(warning);
+        }
     }
 
     /// Returns the verdict for a unit that does not run, with what is known of its drift.

@@ -37,7 +37,7 @@ pub struct OutsideFacts {
     pub skips_commits: bool,
     /// The scopes that the source gives to units of other environments, each with that unit in words.
     pub foreign_scopes: BTreeMap<String, String>,
-    /// For an instance, the [`Change::Renew`] that a reconcile makes.
+    /// For an instance, the [`Change::Renew`] that a reconcile makes, and for a former one [`Change::Declare`].
     pub renewal: Option<Change>,
     /// The units of other environments that the declared units depend on.
     pub producers: BTreeMap<ForeignUnit, ForeignProducer>,

@@ -37,7 +37,7 @@ mod waves;
 mod withdraw;
 
 pub use approval::{ApprovalGate, Approvals, UnitApproval};
-pub use drift::DriftCheck;
+pub use drift::{DriftCheck, RepairRisk};
 pub use expectation::{Expectation, UNKNOWN_VALUE};
 pub use import::{Imported, import};
 pub use inspection::{Inspection, Kinds};

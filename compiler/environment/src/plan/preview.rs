@@ -11,7 +11,8 @@ use super::database::{PlanDatabase, Step};
 use super::schedule::Decision;
 use super::waves::{waves_of_all_units, waves_of_work};
 use super::{
-    Expectation, GraphNode, Job, Kinds, Outlook, RunPlan, Schedule, Status, Task, Verdict, Verdicts,
+    Expectation, GraphNode, Inspection, Job, Kinds, Outlook, RunPlan, Schedule, Status, Task,
+    Verdict, Verdicts,
 };
 use crate::state::{Change, Operation};
 use crate::{Name, listed};
@@ -24,6 +25,8 @@ pub struct Preview {
     pub diagnostics: Diagnostics,
     /// The units that are taken to run, for the previews of the environments that read them.
     pub outlooks: BTreeMap<Name, Outlook>,
+    /// The held units that will run or go once they are resumed.
+    pub held_back: BTreeSet<Name>,
     database: PlanDatabase,
 }
 
@@ -66,6 +69,7 @@ pub struct Prospect {
 pub struct PreviewWalk {
     schedule: Schedule,
     jobs: Vec<Job>,
+    held_back: BTreeSet<Name>,
     /// For each step that has ended, its own unit if it has work, and otherwise the nearest units before it that have.
     nearest_work: Vec<BTreeSet<Name>>,
     /// The step and the verdict of each prospect that has not been answered.
@@ -78,6 +82,7 @@ impl PreviewWalk {
         Self {
             nearest_work: vec![BTreeSet::new(); schedule.graph.steps.node_count()],
             jobs: vec![],
+            held_back: BTreeSet::new(),
             unanswered: BTreeMap::new(),
             schedule,
         }
@@ -87,7 +92,7 @@ impl PreviewWalk {
     pub fn next_prospect(&mut self, kinds: &dyn Kinds) -> Option<Prospect> {
         loop {
             let step = self.next_step()?;
-            match self.schedule.decide(step) {
+            match self.decide(step) {
                 Ok(decision) => {
                     if let Some(prospect) = self.take(step, decision) {
                         return Some(prospect);
@@ -127,9 +132,18 @@ impl PreviewWalk {
             outlooks,
             verdicts: self.schedule.verdicts,
             jobs: self.jobs,
+            held_back: self.held_back,
             diagnostics,
             database: self.schedule.database,
         }
+    }
+
+    fn decide(&mut self, step: NodeIndex) -> Result<Decision, Inspection> {
+        let unit = &self.schedule.graph.steps[step].unit;
+        if self.schedule.is_held_back(unit)? {
+            self.held_back.insert(unit.clone());
+        }
+        self.schedule.decide(step)
     }
 
     fn next_step(&mut self) -> Option<NodeIndex> {
@@ -223,10 +237,7 @@ fn waiting_for(mut verdict: Verdict, units: &BTreeSet<Name>) -> Verdict {
     if units.is_empty() {
         return verdict;
     }
-    if !verdict.detail.is_empty() {
-        verdict.detail += "; ";
-    }
-    verdict.detail += &format!("waits for {}", listed(units));
+    verdict.add_detail(&format!("waits for {}", listed(units)));
     verdict.with("waitsFor", units)
 }
 

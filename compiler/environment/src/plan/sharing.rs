@@ -10,7 +10,7 @@ use nyl_diagnostic::{Diagnostic, codes};
 use nyl_yaml::Map;
 use serde_json::json;
 
-use super::{Expectation, Job, Schedule, Status, Verdict};
+use super::{Expectation, Job, RunPlan, Schedule, Status, Verdict};
 use crate::state::{Deployment, Receipt, ReceiptRead, State};
 use crate::{ForeignUnit, Name, Unit, listed};
 
@@ -127,8 +127,9 @@ pub struct ForeignReaders {
 }
 
 impl ForeignReaders {
-    /// Adds what a state, with its run's checkpoints, uses of the environment `own`.
-    pub fn add(&mut self, own: &Name, state: &State) {
+    /// Adds what a state, with its run's checkpoints, uses of the environment `own`. If it may mean a namesake in another
+    /// project, only the uids count.
+    pub fn add(&mut self, own: &Name, state: &State, may_mean_namesake: bool) {
         for (unit, record) in &state.units {
             let cited = record
                 .deployment()
@@ -139,10 +140,10 @@ impl ForeignReaders {
                     environment: state.environment.name.clone(),
                     unit: unit.clone(),
                 };
-                self.by_name
-                    .entry(producer.unit.clone())
-                    .or_default()
-                    .insert(reader.clone());
+                if !may_mean_namesake {
+                    let by_name = self.by_name.entry(producer.unit.clone());
+                    by_name.or_default().insert(reader.clone());
+                }
                 self.by_uid.entry(uid.clone()).or_default().insert(reader);
             }
         }
@@ -156,6 +157,25 @@ impl ForeignReaders {
             .chain(self.by_uid.get(uid))
             .flatten()
             .collect()
+    }
+}
+
+impl RunPlan {
+    /// Returns the deployed units that depend on a unit. Those of other environments are named with theirs.
+    pub fn consumers_of(&self, unit: &Name, readers: &ForeignReaders) -> Vec<String> {
+        let state = self.state();
+        let mut consumers = vec![];
+        for (name, record) in &state.units {
+            let mut cited = record.deployment().into_iter().flat_map(Deployment::cited);
+            if cited.any(|cited| cited == unit) {
+                consumers.push(name.to_string());
+            }
+        }
+        if let Some(deployment) = state.deployment(unit) {
+            let elsewhere = readers.of(unit, &deployment.uid);
+            consumers.extend(elsewhere.iter().map(ToString::to_string));
+        }
+        consumers
     }
 }
 

@@ -110,6 +110,14 @@ impl Verdict {
         self
     }
 
+    /// Ends the detail with one more thing to know.
+    pub fn add_detail(&mut self, more: &str) {
+        if !self.detail.is_empty() {
+            self.detail += "; ";
+        }
+        self.detail += more;
+    }
+
     pub fn with(mut self, name: &str, fact: impl Serialize) -> Self {
         self.facts.insert(name.into(), serde_json::json!(fact));
         self

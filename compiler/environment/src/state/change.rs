@@ -39,6 +39,8 @@ pub enum Change {
         instance: Instance,
         expires_at: Option<String>,
     },
+    /// Records that a former instance is now a declared Environment, which neither expires nor is ending.
+    Declare,
     /// Records that an instance is to be deleted once its units are gone.
     End {
         mark: Mark,
@@ -180,6 +182,7 @@ impl Change {
             | Self::Protect { .. }
             | Self::Deploy { .. }
             | Self::Renew { .. }
+            | Self::Declare
             | Self::End { .. }
             | Self::Rename { .. }
             | Self::EndRun => None,
@@ -229,6 +232,12 @@ impl State {
             } => {
                 self.environment.instance = Some(instance.clone());
                 self.environment.expires_at.clone_from(expires_at);
+                self.environment.ending = None;
+                true
+            }
+            Change::Declare => {
+                self.environment.instance = None;
+                self.environment.expires_at = None;
                 self.environment.ending = None;
                 true
             }

@@ -95,6 +95,12 @@ impl Role {
             {
                 Self::Misspelt
             }
+            // These would drop out of the commands that select by labels.
+            None if ["Environment", "EnvironmentTemplate"].contains(&kind)
+                && strsim::osa_distance(api_version, GITOPS) <= 2 =>
+            {
+                Self::Misspelt
+            }
             // These would be written to the tree in place of what they yield.
             None if ["HelmChart", "RemoteManifest", "Kustomization"].contains(&kind)
                 && (api_version == FORMER

@@ -171,7 +171,7 @@ pub(crate) fn declarations_in(file: &Place, bytes: &[u8]) -> Vec<Arc<Declaration
 
 /// A quick test that spares most documents, which are manifests, from being parsed here.
 fn may_be_declaration(document: &str) -> bool {
-    ["gitops.ny", "Release", "ApplicationGroup"]
+    ["gitops.n", "Release", "ApplicationGroup"]
         .iter()
         .any(|word| document.contains(word))
         || document.contains(".nyl") && !document.contains("k8s.nyl/v1\nkind: HelmChart\n")

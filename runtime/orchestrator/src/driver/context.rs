@@ -7,8 +7,8 @@ use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nyl_diagnostic::{Diagnostic, Redactor, codes};
@@ -25,6 +25,7 @@ use super::variables::StoredSecrets;
 use super::{
     Checkouts, Confinement, JobFailure, Secrets, SourceResolver, SourceTree, UnitVariables,
 };
+use crate::changes::some_of;
 use crate::console::Console;
 use crate::driver::SOURCE_OVERRIDE;
 use crate::state::{Neighbours, Producers};
@@ -59,6 +60,8 @@ pub struct JobContext<'r> {
     private: OnceCell<TempDir>,
     facts: RefCell<Map>,
     failure_is_on_record: Cell<bool>,
+    /// The first line of each error that its tools have printed, masked.
+    printed_errors: Mutex<Vec<String>>,
     /// Under `nyl exec`, where every tool of the job may write.
     confinement: Option<RefCell<Confinement>>,
 }
@@ -84,11 +87,13 @@ impl<'r> JobContext<'r> {
             private: OnceCell::new(),
             facts: RefCell::default(),
             failure_is_on_record: Cell::new(false),
+            printed_errors: Mutex::default(),
             confinement: None,
         })
     }
 
-    /// Runs `look` in a context that is read-only, and hides the job's secrets in its failure.
+    /// Runs `look` in a context that is read-only, and hides the job's secrets in its failure. That names what the tool
+    /// complained of, since a report is read without the log.
     pub fn looking<T>(
         shared: &'r RunContext<'r>,
         job: Job,
@@ -96,7 +101,16 @@ impl<'r> JobContext<'r> {
     ) -> Result<T> {
         let mut context = Self::new(shared, job, Arc::default())?;
         context.is_read_only = true;
-        look(&context).map_err(|problem| context.masked(problem))
+        look(&context).map_err(|mut problem| {
+            let printed = context
+                .printed_errors
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            if !printed.is_empty() {
+                problem.message += &format!(": {}", some_of(printed.iter()));
+            }
+            context.masked(problem)
+        })
     }
 
     /// Lets tools write only in the private folder, and where [`JobContext::allow_writes`] says.
@@ -302,7 +316,16 @@ impl<'r> JobContext<'r> {
         let shared = self.shared;
         let unit = &self.job.unit;
         let mask = self.tool_mask();
-        let show = |line: &str| shared.console.line(shared.environment, unit, line);
+        let printed_errors = &self.printed_errors;
+        let show = |line: &str| {
+            if let Some(error) = line.strip_prefix("Error: ") {
+                let mut printed = printed_errors
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner);
+                printed.push(error.into());
+            }
+            shared.console.line(shared.environment, unit, line);
+        };
         let run = || shared.supervisor.run(tool, &mut Lines::new(mask, &show));
         match &self.confinement {
             Some(confinement) => confinement.borrow().enclose(run),

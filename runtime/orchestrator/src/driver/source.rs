@@ -30,6 +30,8 @@ pub struct SourceResolver {
     stand_in: Option<String>,
     /// Whether it also stands in for commits that are there.
     prefers_stand_in: bool,
+    /// The repository of the state, which keeps the deployed commits if it is the source's own.
+    state_url: String,
     /// One for each hash, since a pinned repository need not use the clone's.
     mirrors: [OnceLock<Result<Mirror>>; 2],
     found: Mutex<HashMap<SourceCommit, Result<Arc<SourceTree>>>>,
@@ -41,12 +43,14 @@ impl SourceResolver {
         project: Option<Project>,
         setup: Setup,
         stand_in: Option<String>,
+        state_url: String,
     ) -> Self {
         Self {
             clone,
             project,
             setup,
             stand_in,
+            state_url,
             prefers_stand_in: false,
             mirrors: Default::default(),
             found: Mutex::default(),
@@ -279,6 +283,7 @@ impl SourceResolver {
             .origin()
             .into_iter()
             .chain(source.repository.clone())
+            .chain([self.state_url.clone()])
             .collect();
         urls.dedup();
         for url in urls {

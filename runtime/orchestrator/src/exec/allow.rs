@@ -51,7 +51,7 @@ impl EnvironmentSession<'_> {
         let exec = exec.ok_or_else(|| {
             refuse(
                 codes::EXEC_UNSUPPORTED,
-                format!("{unit} is a {kind}, which has no tool"),
+                format!("{unit} is of the kind {kind}, which has no tool"),
             )
         })?;
         let deployed = state.deployment(unit).cloned();

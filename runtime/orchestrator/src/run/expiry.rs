@@ -1,12 +1,13 @@
 //! Instances that expire, and the job that removes them.
 
 use jiff::Timestamp;
-use nyl_diagnostic::{Diagnostic, Outcome, codes};
+use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
 use nyl_environment::state::{EnvironmentRecord, Instance, State};
 use nyl_environment::{Environments, Lifetime, Name};
 
 use super::finder::open_checkout;
 use super::listing::StateSearch;
+use super::session::as_warning;
 use super::several::CommandSignals;
 use super::{EnvironmentAccess, EnvironmentSession, OperationReport, RunOptions, pool};
 use crate::driver::Console;
@@ -21,6 +22,23 @@ impl EnvironmentSession<'_> {
                 .unwrap_or(Timestamp::MAX)
         };
         Ok(lifetime.ttl.map(|ttl| format!("{:.0}", after(ttl))))
+    }
+
+    /// Gives an instance an expiry, if it was last reconciled from a commit whose template had no `ttl`.
+    fn start_clock(&self) -> Outcome<OperationReport> {
+        self.edit("expire", |state, report| {
+            let record = &mut state.environment;
+            if let Some(instance) = record
+                .instance
+                .as_ref()
+                .filter(|_| record.expires_at.is_none())
+            {
+                record.expires_at = self.expiry_of(instance)?;
+                let expiry = record.expires_at.as_ref();
+                report.summary = expiry.map(|at| format!("{} now expires at {at}", record.name));
+            }
+            Ok(())
+        })
     }
 }
 
@@ -43,6 +61,12 @@ impl ExpiryRule<'_> {
     fn is_due(&self, record: &EnvironmentRecord) -> bool {
         self.covers(record)
             && (record.ending.is_some() || (self.lifetime.ttl.is_some() && has_expired(record)))
+    }
+
+    fn lacks_expiry(&self, record: &EnvironmentRecord) -> bool {
+        let has_none =
+            record.expires_at.is_none() && record.ending.is_none() && record.deleted.is_none();
+        self.covers(record) && self.lifetime.ttl.is_some() && has_none
     }
 
     fn covers(&self, record: &EnvironmentRecord) -> bool {
@@ -86,12 +110,15 @@ pub fn remove_expired(
     let rule = ExpiryRule { template, lifetime };
     let mut search = StateSearch::new(&checkout, access.state_repository.as_deref());
     search.add_template(template)?;
-    let mut due = search.run();
+    let mut due = search.run_everywhere();
+    let expired = due.iter().filter(|state| has_expired(&state.record));
+    let abandoned = Vec::from_iter(expired.filter_map(|state| search.abandoned(state)));
+    search.problems.extend(abandoned);
     // A deletion that was cut short has left its branches.
     due.retain(|state| {
         let record = &state.record;
         let is_left = record.deleted.is_some() && state.is_bare && rule.covers(record);
-        (is_left || rule.is_due(record)) && search.is_declared(state)
+        (is_left || rule.is_due(record) || rule.lacks_expiry(record)) && search.is_declared(state)
     });
     let signals = CommandSignals::watch()?;
     let console = Unattended(console);
@@ -106,8 +133,16 @@ pub fn remove_expired(
             ..access.clone()
         };
         let session = signals.open(access, Some(template), &console);
-        let ended = session
-            .and_then(|session| session.end_if(&options(&session), |state| rule.allows(state)));
+        let ended = session.and_then(|session| {
+            if rule.lacks_expiry(&state.record) {
+                // If a run is in the way, the next sweep does it.
+                let warn = |problems: Diagnostics| {
+                    Vec::from_iter(problems.into_iter().map(as_warning)).into()
+                };
+                return Ok(Some(session.start_clock().unwrap_or_else(warn)));
+            }
+            session.end_if(&options(&session), |state| rule.allows(state))
+        });
         Some((
             name,
             ended.unwrap_or_else(|problems| Some(problems.into()))?,

@@ -6,6 +6,7 @@ use nyl_environment::plan::{Status, Verdict, unknown_unit};
 use nyl_environment::state::State;
 use nyl_yaml::Value;
 
+use super::expiry::has_expired;
 use super::session::as_warning;
 use super::{EnvironmentSession, OperationReport};
 use crate::state::{LeaseStanding, PastRun, StateSnapshot};
@@ -29,9 +30,18 @@ impl EnvironmentSession<'_> {
                 .with("teardownRequest", &desired.teardown_request);
             (name.clone(), verdict)
         });
+        let mut warnings = self.warnings();
+        if self.template.is_some() && has_expired(&state.environment) {
+            let message = format!("{} has expired", self.environment());
+            let expired = Diagnostic::warning(codes::INSTANCE_REMOVAL_PENDING, message);
+            warnings.push(
+                expired
+                    .fix("to keep it, reconcile it before `nyl reconcile --template` removes it"),
+            );
+        }
         Ok(OperationReport {
             units: units.collect(),
-            ..view(&snapshot, self.warnings())
+            ..view(&snapshot, warnings)
         })
     }
 
@@ -45,6 +55,16 @@ impl EnvironmentSession<'_> {
         let receipt = state
             .receipt(unit)
             .ok_or_else(|| unknown(format!("{unit} has no receipt")).fix("reconcile it"))?;
+        if let Some((status, why)) = record.trouble() {
+            let message =
+                format!("{unit} is {status}, so this value is from an earlier execution: {why}");
+            let code = if status == Status::Failed {
+                codes::UNIT_FAILED
+            } else {
+                codes::UNIT_UNCERTAIN
+            };
+            self.console.notice(&Diagnostic::warning(code, message));
+        }
         let find = |name: &str| receipt.outputs.get(name).or(receipt.artifacts.get(name));
         let (name, pointer) = match path.find('/').filter(|_| find(path).is_none()) {
             Some(slash) => path.split_at(slash),

@@ -1,7 +1,7 @@
 //! Creating and deleting an environment's state.
 
 use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
-use nyl_environment::plan::RunRequest;
+use nyl_environment::plan::Status;
 use nyl_environment::state::{Instance, State};
 use nyl_environment::{Environments, listed};
 use nyl_host::git::{self, Repository};
@@ -143,46 +143,42 @@ impl EnvironmentSession<'_> {
     ) -> Outcome<Option<OperationReport>> {
         let record = self.store.read_environment(self.snapshot()?.heads)?;
         let mut report = OperationReport::default();
-        if record
-            .as_ref()
-            .is_some_and(|record| record.deleted.is_some())
-        {
-            report.summary = Some(format!(
-                "the state of {} was deleted before",
-                self.environment()
-            ));
-        } else {
+        let was_deleted = record.as_ref().is_some_and(|one| one.deleted.is_some());
+        if !was_deleted {
             let ends_instance =
                 self.template.is_some() && record.is_some_and(|one| one.instance.is_some());
-            let request = RunRequest {
-                ends_instance,
-                ..run.request.clone()
-            };
-            let Some(torn_down) = self.converge_if(
-                &RunOptions {
-                    request,
-                    ..run.clone()
-                },
-                is_wanted,
-            )?
-            else {
-                return Ok(None);
-            };
-            report = torn_down;
+            let mut run = run.clone();
+            run.request.ends_instance = ends_instance;
+            match unless_deleted(self.converge_if(&run, is_wanted))? {
+                Some(Some(torn_down)) => report = torn_down,
+                Some(None) => return Ok(None),
+                None => {}
+            }
             if report.exit_status() != 0 || report.delivered {
                 return Ok(Some(report));
             }
-            match self.delete_if(|state| require_ended(state, ends_instance)) {
-                Ok(deleted) => {
+            match unless_deleted(self.delete_if(|state| require_ended(state, ends_instance))) {
+                Ok(Some(deleted)) => {
                     report.summary = deleted.summary;
                     report.heads = deleted.heads;
                 }
+                Ok(None) => {}
                 Err(problems) => {
                     report.diagnostics.extend(problems);
                     return Ok(Some(report));
                 }
             }
         }
+        let before = || format!("the state of {} was deleted before", self.environment());
+        report.summary.get_or_insert_with(before);
+        // What an earlier teardown had removed and held is gone with the state.
+        let acted_on = report
+            .units
+            .iter()
+            .filter(|(_, one)| one.status != Status::Held);
+        report.units = acted_on
+            .map(|(unit, one)| (unit.clone(), one.clone()))
+            .collect();
         report.diagnostics.extend(self.unregister());
         report.diagnostics.extend(self.archive());
         Ok(Some(report))
@@ -217,6 +213,14 @@ impl EnvironmentSession<'_> {
         problems
             .map(|problem| as_warning(problem).note("so the branches of the deleted state stay"))
             .collect()
+    }
+}
+
+/// Returns `None` for a step that another command has made needless by deleting the state meanwhile.
+fn unless_deleted<T>(step: Outcome<T>) -> Outcome<Option<T>> {
+    match step {
+        Err(problems) if problems.iter().all(|one| one.code == codes::STATE_DELETED) => Ok(None),
+        step => step.map(Some),
     }
 }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nyl_compiler::project::control::Overview;
-use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes, suggestion, without_credentials};
+use nyl_diagnostic::{
+    Diagnostic, Diagnostics, Outcome, codes, distinct, suggestion, without_credentials,
+};
 use nyl_environment::state::EnvironmentRecord;
 use nyl_environment::{Environments, Name, Period, Placement};
 use nyl_gitops::Renderer;
@@ -92,6 +94,50 @@ impl<'s> StateSearch<'s> {
         Ok(())
     }
 
+    /// Looks wherever the source puts a state, and in the project's own repository. Returns the place of each Environment,
+    /// and `None` for each template.
+    fn add_declared(&mut self) -> Vec<Option<StateLocation>> {
+        let mut declared = vec![];
+        for (name, sample) in self.environments.all().into_iter().flatten() {
+            let location = sample
+                .is_none()
+                .then(|| self.declared_location(&name, None).ok())
+                .flatten();
+            if let Some(location) = &location {
+                self.add(location, location);
+            } else if sample.is_some()
+                && let Err(problems) = self.add_template(&name)
+            {
+                self.problems.extend(problems);
+            }
+            declared.push(location);
+        }
+        if let [Ok(one), Ok(other)] =
+            samples().map(|name| self.location(&name, &Placement::default()))
+        {
+            self.add(&one, &other);
+        }
+        declared
+    }
+
+    /// Also finds the states that the source no longer leads to, in the same repositories.
+    pub fn run_everywhere(&mut self) -> Vec<ListedState> {
+        self.add_defaults();
+        let mut states = self.run();
+        states.extend(self.strays(&states));
+        states
+    }
+
+    /// Returns the warning for a state with units that no command finds by its name.
+    pub fn abandoned(&self, state: &ListedState) -> Option<Diagnostic> {
+        let name = &state.record.name;
+        let url = without_credentials(&state.url);
+        let message =
+            format!("{name} has units in {url}, but the source no longer leads to its state");
+        (state.units > 0 && !self.is_declared(state))
+            .then(|| Diagnostic::warning(codes::ENVIRONMENT_UNDECLARED, message))
+    }
+
     fn add(&mut self, one: &StateLocation, other: &StateLocation) {
         let known = self.patterns.keys().find(|url| one.is_in(url));
         let url = known.unwrap_or(&one.url).clone();
@@ -99,13 +145,10 @@ impl<'s> StateSearch<'s> {
         patterns.insert(one.pattern_with(other));
     }
 
-    /// Looks at the default branches in the project's repository and in every other that it looks at.
+    /// Looks at the default branches in every repository that it looks at.
     fn add_defaults(&mut self) {
         let default = Placement::default();
-        let own = self
-            .location(&samples()[0], &default)
-            .map(|location| location.url);
-        for url in Vec::from_iter(self.patterns.keys().cloned().chain(own)) {
+        for url in Vec::from_iter(self.patterns.keys().cloned()) {
             if let [Ok(one), Ok(other)] =
                 samples().map(|name| StateLocation::new(&name, url.clone(), &default.state))
             {
@@ -115,7 +158,7 @@ impl<'s> StateSearch<'s> {
     }
 
     /// Fetches each repository once, and returns the states by name. Deleted ones are among them.
-    pub fn run(&mut self) -> Vec<ListedState> {
+    fn run(&mut self) -> Vec<ListedState> {
         let places = Vec::from_iter(&self.patterns);
         let clone = self.opener.clone.as_ref();
         let read = |&(url, patterns): &(&String, &BTreeSet<String>)| {
@@ -189,29 +232,17 @@ pub fn list_environments(
     state_repository: Option<&str>,
 ) -> Outcome<(Overview, Diagnostics)> {
     let environments = Environments::of(&checkout.compiler);
-    let Overview {
-        mut columns,
-        mut rows,
-    } = environments.environment_overview()?;
+    let (
+        Overview {
+            mut columns,
+            mut rows,
+        },
+        problems,
+    ) = environments.environment_overview();
     let mut search = StateSearch::new(checkout, state_repository);
-    let mut declared = vec![];
-    for (name, sample) in environments.all().into_iter().flatten() {
-        let location = sample
-            .is_none()
-            .then(|| search.declared_location(&name, None).ok())
-            .flatten();
-        if let Some(location) = &location {
-            search.add(location, location);
-        } else if sample.is_some()
-            && let Err(problems) = search.add_template(&name)
-        {
-            search.problems.extend(problems);
-        }
-        declared.push(location);
-    }
-    search.add_defaults();
-    let mut states = search.run();
-    states.extend(search.strays(&states));
+    search.problems = problems;
+    let declared = search.add_declared();
+    let mut states = search.run_everywhere();
     states.retain(|state| state.record.deleted.is_none());
     for (row, location) in rows.iter_mut().zip(declared) {
         let is_own = |state: &ListedState| {
@@ -265,8 +296,23 @@ pub fn list_environments(
             return Err(search.problems);
         }
     }
-    let warnings = search.problems.into_iter().map(as_warning).collect();
+    let warnings = distinct(search.problems.into_iter().map(as_warning));
     Ok((Overview { columns, rows }, warnings))
+}
+
+/// Warns of each Environment that has left the source with its units, since no label selects it any more.
+pub(super) fn abandoned_environments(
+    checkout: &Renderer,
+    state_repository: Option<&str>,
+) -> Diagnostics {
+    let mut search = StateSearch::new(checkout, state_repository);
+    search.add_declared();
+    let mut states = search.run_everywhere();
+    states.retain(|state| state.record.instance.is_none());
+    states
+        .iter()
+        .filter_map(|state| search.abandoned(state))
+        .collect()
 }
 
 fn standing(record: &EnvironmentRecord, is_declared: bool) -> &'static str {

@@ -1,6 +1,7 @@
 //! `nyl plan`. It takes no lease, and writes nothing.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
@@ -13,7 +14,7 @@ use super::inspect::view;
 use super::session::as_warning;
 use super::source::RenderedSource;
 use super::{EnvironmentSession, OperationReport, RunOptions, pool};
-use crate::changes::UnitChanges;
+use crate::changes::{UnitChanges, some_of};
 use crate::driver::{self, Forecast, JobContext, RunContext, SourceResolver};
 use crate::state::StateSnapshot;
 
@@ -43,6 +44,11 @@ impl EnvironmentSession<'_> {
             let warnings = self.uncommitted_files(rendered, origin, &run.request);
             preview.diagnostics.extend(warnings);
         }
+        let not_head = rendered
+            .as_ref()
+            .and_then(|rendered| self.other_than_head(rendered, run));
+        let is_partial = not_head.is_some();
+        preview.diagnostics.extend(not_head);
         // A digest that binds a plan needs the driver in any case.
         let bound = Vec::from_iter(preview.jobs.iter().filter(|job| job.gate.binds_plan));
         if !shows_changes && !bound.is_empty() {
@@ -54,11 +60,21 @@ impl EnvironmentSession<'_> {
             return Err(Diagnostic::error(codes::RUN_CANCELLED, "the plan was cancelled").into());
         }
         let mut changes = add_forecasts(&mut preview, forecasts);
+        self.name_unplanned_consumers(&plan, &mut preview, &changes);
+        for unit in &preview.held_back {
+            changes.insert(unit.clone(), UnitChanges::unplanned("it is held"));
+            if let Some(verdict) = preview.verdicts.get_mut(unit) {
+                verdict.add_detail("it has changes that wait for `nyl resume`");
+            }
+        }
         let mut units = vec![];
         for (name, verdict) in preview.verdicts.iter() {
             // A unit that cannot run yet must not pass for one without changes.
             if verdict.status.exit_status() != 0 || verdict.status == Status::Running {
-                let why = format!("it is {}", verdict.status);
+                let why = match verdict.status {
+                    Status::Failed => "it has failed".into(),
+                    status => format!("it is {status}"),
+                };
                 changes
                     .entry(name.clone())
                     .or_insert_with(|| UnitChanges::unplanned(why));
@@ -85,8 +101,48 @@ impl EnvironmentSession<'_> {
             waves: Some(preview.waves().to_vec()),
             outlooks: preview.outlooks,
             changes: shows_changes.then_some(changes),
+            is_partial,
             ..view(&snapshot, preview.diagnostics)
         })
+    }
+
+    /// Warns if the Environment has chosen another commit than the checkout's, which is what a reviewer has in mind.
+    fn other_than_head(&self, rendered: &RenderedSource, run: &RunOptions) -> Option<Diagnostic> {
+        let head = self.clone.as_ref()?.resolve("HEAD")?;
+        let planned = rendered.tree.commit;
+        (run.source.is_none() && head != planned).then(|| {
+            let [planned, head] = [planned, head].map(|commit| commit.to_string());
+            let message = format!(
+                "this plan is of commit {planned:.12} from `source.revision`, and not of HEAD ({head:.12})"
+            );
+            Diagnostic::warning(codes::SOURCE_NOT_HEAD, message)
+        })
+    }
+
+    /// Says who else reads each unit whose outputs change: units that were not selected, and other environments.
+    fn name_unplanned_consumers(
+        &self,
+        plan: &RunPlan,
+        preview: &mut Preview,
+        changes: &BTreeMap<Name, UnitChanges>,
+    ) {
+        let readers = LazyCell::new(|| self.store.readers(self.clone.as_ref()));
+        let planned =
+            BTreeSet::from_iter(preview.verdicts.iter().map(|(unit, _)| unit.to_string()));
+        for (unit, changes) in changes {
+            if changes.outputs.is_empty() || plan.state().deployment(unit).is_none() {
+                continue;
+            }
+            let mut consumers = plan.consumers_of(unit, &readers);
+            consumers.retain(|consumer| !planned.contains(consumer));
+            if let Some(verdict) = preview
+                .verdicts
+                .get_mut(unit)
+                .filter(|_| !consumers.is_empty())
+            {
+                verdict.add_detail(&format!("its outputs change for {}", some_of(consumers)));
+            }
+        }
     }
 
     /// Plans a run and walks it without starting any tool.

@@ -85,6 +85,8 @@ impl EnvironmentSession<'_> {
                         instance: instance.clone(),
                         expires_at: self.expiry_of(instance)?,
                     });
+                } else if state.environment.instance.is_some() {
+                    outside.renewal = Some(Change::Declare);
                 }
                 if !names_source {
                     outside.newer_commit = self.newer_commit(rendered, &state)?;
@@ -107,7 +109,7 @@ impl EnvironmentSession<'_> {
             imported,
             ownership,
         })?;
-        if plan.has_deleting_units() {
+        if plan.has_deleting_units() || run.request.detect_drift {
             plan.readers = self.store.readers(self.clone.as_ref());
         }
         Ok(PlannedRun {
@@ -126,6 +128,7 @@ impl EnvironmentSession<'_> {
             project,
             self.access.setup.clone(),
             stand_in,
+            self.store.location.url.clone(),
         )
     }
 

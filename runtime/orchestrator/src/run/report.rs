@@ -25,6 +25,8 @@ pub struct OperationReport {
     pub waves: Option<Vec<Vec<Name>>>,
     /// What each unit that may run would change, if the tools were asked.
     pub changes: Option<BTreeMap<Name, UnitChanges>>,
+    /// Whether a plan may lack changes that its reader expects in it. A warning says why.
+    pub is_partial: bool,
     /// The units that a plan takes to run, for the plans of the environments that read them.
     pub outlooks: BTreeMap<Name, Outlook>,
     /// The lease, if somebody has it.

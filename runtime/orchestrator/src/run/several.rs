@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use nyl_diagnostic::{Diagnostic, Outcome, codes};
+use nyl_diagnostic::{Diagnostic, Diagnostics, Outcome, codes};
 use nyl_environment::{Environments, Name};
 use nyl_gitops::Setup;
 use nyl_host::files::io_problem;
 use nyl_host::process::Supervisor;
 
 use super::finder::open_checkout;
+use super::listing::abandoned_environments;
 use super::sharing::Upstream;
 use super::{EnvironmentAccess, EnvironmentSession, OperationReport};
 use crate::driver::Console;
@@ -44,6 +45,21 @@ impl EnvironmentChoice<'_> {
             names = environments.producers_first(&names)?;
         }
         Ok(names)
+    }
+
+    /// Warns of the environments that labels can no longer select.
+    pub fn left_out(
+        &self,
+        path: &Path,
+        setup: &Setup,
+        state_repository: Option<&str>,
+    ) -> Diagnostics {
+        if let Self::Labelled(_) = self
+            && let Ok((Some(checkout), _)) = open_checkout(path, setup, false)
+        {
+            return abandoned_environments(&checkout, state_repository);
+        }
+        vec![]
     }
 }
 
@@ -92,6 +108,16 @@ pub fn in_sequence(
     fail_fast: bool,
     operation: impl Fn(&EnvironmentSession<'_>) -> Outcome<OperationReport>,
 ) -> Outcome<Vec<(Name, OperationReport)>> {
+    // A misspelt name must not be found only after the environments before it have run.
+    for access in accesses.iter().skip(1) {
+        if let Err(problems) = EnvironmentSession::open(access.clone(), None, console)
+            && problems
+                .iter()
+                .any(|one| one.code == codes::ENVIRONMENT_UNKNOWN)
+        {
+            return Err(problems);
+        }
+    }
     let signals = CommandSignals::watch()?;
     let mut upstream = BTreeMap::new();
     let mut reports: Vec<(Name, OperationReport)> = vec![];

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use nyl_cache::Sha256;
 use nyl_diagnostic::{Diagnostic, codes, without_credentials};
 use nyl_environment::{Name, StateSpec};
 use nyl_host::git::{self, Result};
@@ -38,7 +39,7 @@ impl StateLocation {
         let branch = |given: &Option<String>, default: &str| match given {
             Some(name) if name.starts_with("refs/") => name.clone(),
             Some(name) => format!("refs/heads/{name}"),
-            None => format!("refs/heads/nyl/{environment}/{default}"),
+            None => default_branch(environment, default),
         };
         let prefix = spec
             .coordination_ref_prefix
@@ -107,6 +108,31 @@ impl StateLocation {
         )
     }
 
+    /// Returns the ref of the note that a reader leaves. Two projects may each have a reader of one name, so it also
+    /// tells where the reader's state is, unless that is the usual place.
+    pub(super) fn note_of(&self, reader: &Self) -> String {
+        let name = &reader.environment;
+        let is_beside = self.is_in(&reader.url);
+        let is_usual = reader.desired == default_branch(name, "desired") && reader.path.is_empty();
+        if is_beside && is_usual {
+            return format!("{}{name}", self.readers);
+        }
+        // Runners reach one repository by several protocols and host names.
+        let url = plain_url(&reader.url);
+        let repository = Vec::from_iter(url.rsplit(['/', ':']).take(2).filter(|_| !is_beside));
+        let place = format!(
+            "{} {} {}",
+            repository.join("/"),
+            reader.desired,
+            reader.path
+        );
+        format!(
+            "{}{name}+{:.12}",
+            self.readers,
+            Sha256::of(place.as_bytes())
+        )
+    }
+
     pub fn branches(&self) -> [&str; 2] {
         [&self.desired, &self.observed]
     }
@@ -122,6 +148,10 @@ impl StateLocation {
     pub(super) fn signals(&self, run: &str) -> String {
         format!("{}signals/{run}", self.coordination)
     }
+}
+
+fn default_branch(environment: &Name, which: &str) -> String {
+    format!("refs/heads/nyl/{environment}/{which}")
 }
 
 /// Returns the environment whose lease a ref would be, below whichever prefix.

@@ -11,7 +11,7 @@ use nyl_diagnostic::{Diagnostic, codes, without_credentials};
 use nyl_environment::Name;
 use nyl_environment::plan::{ForeignProducer, ForeignReaders, Job};
 use nyl_environment::state::State;
-use nyl_host::git::{Depth, Edit, Oid, RefUpdate, Repository, Result, Throwaway};
+use nyl_host::git::{Depth, Edit, RefUpdate, Repository, Result, Throwaway};
 use nyl_host::once::Once;
 use nyl_host::retry::{Attempt, Backoff};
 use rayon::prelude::*;
@@ -103,7 +103,7 @@ impl Producers {
         is_deleted: impl FnOnce() -> Result<bool>,
     ) -> Result<()> {
         let store = (self.open)(environment)?;
-        let update = store.note_update(&self.own.environment)?;
+        let update = store.note_update(&self.own)?;
         if update.from.is_none() || !is_deleted()? {
             return Ok(());
         }
@@ -120,8 +120,8 @@ fn environments_of(job: &Job) -> BTreeSet<&Name> {
 
 impl StateStore {
     /// Returns an update from a reader's note as it is now, to nothing.
-    fn note_update(&self, reader: &Name) -> Result<RefUpdate> {
-        let name = format!("{}{reader}", self.location.readers);
+    fn note_update(&self, reader: &StateLocation) -> Result<RefUpdate> {
+        let name = self.location.note_of(reader);
         let from = self
             .repository
             .adapt_to(&self.location.url, &[&name])?
@@ -146,7 +146,7 @@ impl StateStore {
             path: reader.path.clone(),
         };
         let push = || {
-            let mut update = self.note_update(&reader.environment)?;
+            let mut update = self.note_update(reader)?;
             let file = Edit::Write {
                 path: FILE.into(),
                 bytes: encode(&note)?,
@@ -174,37 +174,48 @@ impl StateStore {
         });
         let states: Vec<_> = notes
             .into_par_iter()
-            .map(|note| self.state_behind(note, checkout))
+            .map(|(name, note)| (self.state_behind(&name, note, checkout), name))
             .collect();
-        for state in states {
+        for (state, name) in states {
+            let is_elsewhere = !name.starts_with(&self.location.readers);
             match state {
-                Ok(state) => readers.add(&self.location.environment, &state),
+                Ok(state) => readers.add(&self.location.environment, &state, is_elsewhere),
                 Err(problem) => readers.unreadable.push(problem),
             }
         }
         readers
     }
 
-    fn notes(&self, checkout: Option<&Repository>) -> Result<Vec<ReaderNote>> {
+    /// Returns the notes by their refs. They may be below any prefix, since the environment may have had another.
+    fn notes(&self, checkout: Option<&Repository>) -> Result<Vec<(String, ReaderNote)>> {
         let url = &self.location.url;
-        let pattern = format!("{}*", self.location.readers);
-        if self.repository.ls_remote(url, &[&pattern])?.is_empty() {
+        let folder = format!("/_readers/{}/", self.location.environment);
+        let listed = self.repository.ls_remote(url, &[&format!("*{folder}*")])?;
+        let prefixes = listed
+            .keys()
+            .filter_map(|name| Some(name.split_once(&folder)?.0));
+        let patterns = BTreeSet::from_iter(prefixes.map(|prefix| format!("{prefix}{folder}*")));
+        if patterns.is_empty() {
             return Ok(vec![]);
         }
         let repository = Throwaway::new("nyl-state-", checkout)?;
-        let read = |(name, commit): (String, Oid)| {
-            decode(&repository.file(commit, FILE)?.unwrap_or_default(), &|| {
-                name.clone()
-            })
-        };
-        fetch_matching(&repository, url, &[pattern], Depth::Tip)?
-            .into_iter()
-            .map(read)
-            .collect()
+        let mut notes = vec![];
+        for (name, commit) in
+            fetch_matching(&repository, url, &Vec::from_iter(patterns), Depth::Tip)?
+        {
+            let bytes = repository.file(commit, FILE)?.unwrap_or_default();
+            let note = decode(&bytes, &|| name.clone())?;
+            notes.push((name, note));
+        }
+        Ok(notes)
     }
 
-    fn state_behind(&self, note: ReaderNote, checkout: Option<&Repository>) -> Result<State> {
-        let name = format!("{}{}", self.location.readers, note.environment);
+    fn state_behind(
+        &self,
+        name: &str,
+        note: ReaderNote,
+        checkout: Option<&Repository>,
+    ) -> Result<State> {
         let mut location = StateLocation {
             environment: note.environment,
             url: note.repository.unwrap_or_else(|| self.location.url.clone()),

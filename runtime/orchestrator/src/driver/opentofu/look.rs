@@ -1,7 +1,7 @@
 //! Plans that nobody applies: for `plan --changes`, and to find drift.
 
 use nyl_diagnostic::{Diagnostic, codes};
-use nyl_environment::plan::{DriftCheck, Expectation};
+use nyl_environment::plan::{DriftCheck, Expectation, RepairRisk};
 use nyl_environment::state::Operation;
 use nyl_environment::{ReferenceTarget, Settings};
 use nyl_host::git::Result;
@@ -73,21 +73,31 @@ fn compare(module: &mut TofuModule<'_, '_>) -> Result<DriftCheck> {
     let found = TofuState::pull(module)?;
     state::require_own(module, &found)?;
     rotation::hide_stored_secrets(module, &found)?;
+    let recorded = context.job.receipt.as_ref().map(|one| &one.outputs);
     if SavedPlan::make(module)? {
-        let changes = SavedPlan::read(module)?.summary(settings, context.tool_mask());
+        let plan = SavedPlan::read(module)?;
+        let changes = plan.summary(settings, context.tool_mask());
         if !changes.is_empty() {
-            return Ok(DriftCheck::Drifted {
-                summary: describe(&changes),
-                destroys: changes.destroys(),
-            });
+            // What the plan leaves open is missing from these, and so differs too.
+            let planned = settings.recorded_outputs(planned_outputs(&plan, settings));
+            let repair = if changes.destroys() {
+                RepairRisk::Grave
+            } else if planned.ok().as_ref() == recorded {
+                RepairRisk::None
+            } else {
+                RepairRisk::ChangesOutputs
+            };
+            let summary = describe(&changes);
+            return Ok(DriftCheck::Drifted { summary, repair });
         }
     }
     let outputs = context.recorded_outputs(found.outputs(settings)?, &Map::new())?;
-    let recorded = context.job.receipt.as_ref().map(|one| &one.outputs);
-    Ok(if recorded == Some(&outputs) {
-        DriftCheck::Clean
-    } else {
-        DriftCheck::drifted("its state has other outputs than its receipt")
+    if recorded == Some(&outputs) {
+        return Ok(DriftCheck::Clean);
+    }
+    Ok(DriftCheck::Drifted {
+        summary: "its state has other outputs than its receipt".into(),
+        repair: RepairRisk::ChangesOutputs,
     })
 }
 

@@ -1,5 +1,6 @@
 //! Comparing a unit's render with its branch, for `plan --changes` and to find drift.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nyl_compiler::check::entry_for;
@@ -7,14 +8,15 @@ use nyl_compiler::db::Fact;
 use nyl_compiler::db::Selection as FileSelection;
 use nyl_compiler::db::place::Place;
 use nyl_compiler::project::control::UnitTarget;
-use nyl_compiler::target::RenderedTree;
+use nyl_compiler::target::{Index, RenderedTree};
 use nyl_diagnostic::{Outcome, codes};
-use nyl_environment::plan::{DriftCheck, Expectation, Job};
+use nyl_environment::plan::{DriftCheck, Expectation, Job, RepairRisk};
 use nyl_environment::state::Operation;
 use nyl_environment::{Admitted, ReferenceTarget, Unit};
 use nyl_gitops::Renderer;
+use nyl_gitops::branch::{Head, Prefix};
 use nyl_gitops::review::{Against, ObjectChange, Review, ReviewRequest, Selection, Verb};
-use nyl_host::git::Result;
+use nyl_host::git::{Result, TreeEntry};
 use nyl_yaml::{Map, Value};
 use serde_json::json;
 
@@ -24,6 +26,9 @@ use super::{
 };
 use crate::changes::{Action, PlannedHazard, ResourceChange, UnitChanges, some_of};
 use crate::driver::{Driver, Forecast, JobContext, UnitSource, recorded};
+
+/// The files that Argo CD reads in an Application's folder.
+const MANIFEST_ENDINGS: [&str; 4] = [".yaml", ".yml", ".json", ".jsonnet"];
 
 /// Returns the job without the variables that it admits. Only the wait of a teardown reads them, and a pipeline that
 /// merely looks should not need the cluster's credentials.
@@ -168,6 +173,16 @@ pub(super) fn check_drift(context: &JobContext<'_>) -> Result<DriftCheck> {
             "{name} holds the tree of another owner"
         )));
     }
+    let added = added_manifests(&head, &prefix, index)?;
+    if !added.is_empty() {
+        return Ok(DriftCheck::Drifted {
+            summary: format!(
+                "Argo CD also deploys {}, which only you can remove",
+                some_of(&added)
+            ),
+            repair: RepairRisk::Grave,
+        });
+    }
     let edits = Vec::from_iter(prefix.damage().into_iter().map(|problem| problem.message));
     if !edits.is_empty() {
         return Ok(DriftCheck::drifted(some_of(&edits)));
@@ -179,8 +194,30 @@ pub(super) fn check_drift(context: &JobContext<'_>) -> Result<DriftCheck> {
     let objects = Vec::from_iter(changes.resources.iter().map(|one| one.address.clone()));
     Ok(DriftCheck::Drifted {
         summary: format!("{name} differs from the render in {}", some_of(&objects)),
-        destroys: changes.destroys(),
+        repair: if changes.destroys() {
+            RepairRisk::Grave
+        } else {
+            RepairRisk::None
+        },
     })
+}
+
+/// Returns the manifests that are not nyl's in a folder that an Application deploys.
+fn added_manifests(head: &Head, prefix: &Prefix, index: &Index) -> Result<Vec<String>> {
+    // Such a folder is a group's and then a Release's, or one of nyl's own.
+    let folder_of = |path: &'_ str| Some(path[..path.match_indices('/').nth(1)?.0].to_owned());
+    let deployed = BTreeSet::from_iter(index.files.keys().filter_map(|path| folder_of(path)));
+    let mut added = vec![];
+    for commit in head.commit.iter().copied() {
+        for TreeEntry { path, .. } in head.mirror.files(commit, &prefix.path)? {
+            let is_manifest = MANIFEST_ENDINGS.iter().any(|ending| path.ends_with(ending));
+            let is_deployed = folder_of(&path).is_some_and(|folder| deployed.contains(&folder));
+            if is_manifest && is_deployed && !prefix.owns(&path) {
+                added.push(prefix.name(&path));
+            }
+        }
+    }
+    Ok(added)
 }
 
 /// Returns the files and folders of the repository that the unit's render reads, and those of `edited` that it would read.

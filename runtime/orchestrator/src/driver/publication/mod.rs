@@ -222,7 +222,10 @@ impl Driver for PublicationDriver {
         let dry_run = dry_run?;
         publish.require_own_applications(&record, &dry_run)?;
         for warning in &dry_run.warnings {
-            context.shared.console.notice(warning);
+            // A plan lists the edits that would be overwritten, and repairs none.
+            if !(context.is_read_only && warning.code == codes::TREE_EDITED) {
+                context.shared.console.notice(warning);
+            }
         }
         Ok(Box::new(publish))
     }
