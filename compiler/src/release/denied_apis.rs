@@ -209,8 +209,15 @@ fn compare_answers(
 ) -> Outcome<ChangesOutput> {
     let mut told_more = HelmArguments::clone(&denied.arguments);
     told_more.api_versions.extend(added.iter().cloned());
-    let (without, first) = printed(tracer, denied, denied.arguments.clone())?;
-    let (with, second) = match printed(tracer, denied, Arc::new(told_more)) {
+    let calls = [denied.arguments.clone(), Arc::new(told_more)].map(|arguments| ChartCall {
+        chart: denied.chart.clone(),
+        arguments,
+    });
+    if tracer.prints_alike(&calls[0], &calls[1]) {
+        return Ok(ChangesOutput(false));
+    }
+    let (without, first) = printed(tracer, &calls[0], denied.hooks)?;
+    let (with, second) = match printed(tracer, &calls[1], denied.hooks) {
         Ok(printed) => printed,
         Err(problems)
             if problems
@@ -221,19 +228,20 @@ fn compare_answers(
         }
         Err(problems) => return Err(problems),
     };
-    // The same text is the usual case, and then neither needs to be parsed.
+    // The same text needs no parsing.
     let differs = first.packs() != second.packs()
         && steady_objects(without, first, denied.hooks)
             != steady_objects(with, second, denied.hooks);
     Ok(ChangesOutput(differs))
 }
 
-/// Returns what the chart prints for these arguments.
+/// Returns what the chart prints for a call.
 fn printed<'db>(
     tracer: &mut Tracer<'db>,
-    denied: &DeniedApis,
-    arguments: Arc<HelmArguments>,
+    call: &ChartCall,
+    hooks: Hooks,
 ) -> Outcome<(impl Iterator<Item = Manifest> + use<'db>, &'db ChartOutput)> {
+    let arguments = &call.arguments;
     // An owner without a target has no baseline.
     let owner = RandomOwner {
         target: None,
@@ -243,13 +251,9 @@ fn printed<'db>(
         file: "".into(),
         is_included: false,
         chart_namespace: arguments.namespace.clone(),
-        hooks: denied.hooks,
+        hooks,
     };
-    let call = ChartCall {
-        chart: denied.chart.clone(),
-        arguments,
-    };
-    tracer.chart_output(&call, &owner)
+    tracer.chart_output(call, &owner)
 }
 
 /// Returns the objects of a chart's output, without the values that it generates anew each time.

@@ -97,10 +97,41 @@ pub(super) fn render(
                 unkept_warnings: explainer.influences(&rendered, job.seed().is_some()),
                 generated: generated::traced(rendered.generated),
                 missing_api_versions: rendered.missing_api_versions,
+                printed: rendered.printed.map(Digest),
                 unused_values: UnusedValues::new(call, rendered.unused_values),
                 parsed: ParsedManifests(Mutex::new(Some(rendered.manifests))),
             })
         }
+    }
+}
+
+/// Returns [`nyl_helm::Chart::digest_printed`] for a call.
+pub(super) fn digest_printed(tracer: &mut Tracer<'_>, call: &ChartCall) -> Option<Digest> {
+    let loaded = tracer.loaded_chart(&call.chart).ok()?;
+    let values = read_values("spec.values", call.arguments.values.as_bytes()).ok()?;
+    let request = plain_request(tracer, &call.arguments, &values);
+    let chart = loaded.parsed().as_ref().ok()?;
+    chart.digest_printed(&request).map(Digest)
+}
+
+/// Returns the request for a render that has no seed, and is neither verified nor shared.
+fn plain_request<'r>(
+    tracer: &Tracer<'_>,
+    arguments: &'r HelmArguments,
+    values: &'r Value,
+) -> ChartRequest<'r> {
+    ChartRequest {
+        name: &arguments.name,
+        namespace: &arguments.namespace,
+        values,
+        kube_version: arguments.kube_version.as_deref(),
+        api_versions: &arguments.api_versions,
+        include_crds: arguments.include_crds,
+        helm: HelmBuild::default(),
+        now: tracer.now(),
+        seed: None,
+        follows_steady_values: false,
+        pool: None,
     }
 }
 
@@ -199,17 +230,11 @@ impl<'j, 'db: 'j> ChartRender<'j, 'db> {
         };
         let sharing = self.tracer.sharing();
         let request = ChartRequest {
-            name: &arguments.name,
-            namespace: &arguments.namespace,
-            values: &values,
-            kube_version: arguments.kube_version.as_deref(),
-            api_versions: &arguments.api_versions,
-            include_crds: arguments.include_crds,
             helm,
-            now: self.tracer.now(),
             seed: self.seed(),
             follows_steady_values: is_verified,
             pool: sharing.as_ref().map(|it| &it.manifests),
+            ..plain_request(self.tracer, arguments, &values)
         };
         let Some(owner) = self.owner else {
             return Ok(chart.render_steady(&request));

@@ -167,6 +167,8 @@ pub(crate) struct ChartOutput {
     /// What the chart asked `.Capabilities.APIVersions.Has` for, and was told is not there. It is empty if the `helm`
     /// program rendered the chart.
     pub(crate) missing_api_versions: BTreeSet<String>,
+    /// If it was told so and draws nothing, the digest of all that its templates printed.
+    printed: Option<Digest>,
     /// It is empty too if the `helm` program rendered the chart.
     pub(crate) unused_values: unused::UnusedValues,
     #[serde(skip)]
@@ -312,6 +314,13 @@ fn recall_or_render(
 }
 
 impl<'db> Tracer<'db> {
+    /// Returns whether a chart that was denied an API is quickly seen to print the same for the `other` call.
+    pub(crate) fn prints_alike(&mut self, denied: &ChartCall, other: &ChartCall) -> bool {
+        let output = self.take(|db, _| shared_output(db, CallKey::new(db, denied.clone())));
+        let printed = output.as_ref().ok().and_then(|output| output.printed);
+        printed.is_some() && printed == engine::digest_printed(self, other)
+    }
+
     /// Returns the manifests that a chart prints for a Release, and all else that is known of them.
     pub(crate) fn chart_output(
         &mut self,

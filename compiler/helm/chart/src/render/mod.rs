@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use nyl_go_template::{Error, Frame, Heap, Result};
-use nyl_helm_functions::{Entropy, Site};
+use nyl_helm_functions::{Entropy, Pins, Site};
 use nyl_yaml::Value as Data;
 
 use self::generated::{Baseline, GeneratedObject, NoBaseline};
@@ -62,6 +62,8 @@ pub struct Rendered {
     pub generated: Vec<GeneratedObject>,
     /// What the chart asked `.Capabilities.APIVersions.Has` for, and was told is not there.
     pub missing_api_versions: BTreeSet<String>,
+    /// If it was told so, what [`Chart::digest_printed`] would give.
+    pub printed: Option<[u8; 32]>,
     pub unused_values: Vec<UnusedValue>,
 }
 
@@ -113,6 +115,15 @@ impl Chart {
         Some(self.render_with(request, &entropy, &mut NoBaseline)).filter(|_| !entropy.was_drawn())
     }
 
+    /// Returns a digest of all that the templates print, which costs far less than a render. It is `None` if they
+    /// fail, or use a random value, a key or the clock.
+    pub fn digest_printed(&self, request: &ChartRequest<'_>) -> Option<[u8; 32]> {
+        let entropy = Entropy::new(request.now, None).refusing();
+        entropy.start_run(Pins::default(), true);
+        let run = self.run(request, &entropy, false).ok()?;
+        (!entropy.was_drawn()).then(|| digest_of(&run.printed))
+    }
+
     fn render_with(
         &self,
         request: &ChartRequest<'_>,
@@ -135,6 +146,8 @@ impl Chart {
         let mut influences = influence::influences(request, &draft, &reaches);
         let (mut output, generated) = generated::keep(runner, draft, &reaches, baseline)?;
         let missing_api_versions = std::mem::take(&mut output.record.missing_api_versions);
+        let was_denied = !missing_api_versions.is_empty() && !entropy.was_drawn();
+        let printed = was_denied.then(|| digest_of(&output.printed));
         let (places, manifests): (Vec<_>, _) = output
             .arranged(findings.crds, request.pool)?
             .into_iter()
@@ -145,6 +158,7 @@ impl Chart {
             influences,
             generated,
             missing_api_versions,
+            printed,
             unused_values: findings.unused_values,
         })
     }
@@ -200,6 +214,16 @@ impl Chart {
             paths,
         })
     }
+}
+
+fn digest_of(printed: &[PrintedFile]) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    for file in printed {
+        for part in [file.source.as_bytes(), &file.text] {
+            hasher.update(&part.len().to_le_bytes()).update(part);
+        }
+    }
+    hasher.finalize().into()
 }
 
 /// Returns the path below the top chart of the file that has this name in the machine.

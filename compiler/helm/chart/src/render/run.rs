@@ -22,7 +22,7 @@ pub(super) struct Runner<'r> {
 
 /// What a whole run printed and drew.
 pub(super) struct Output {
-    printed: Vec<PrintedFile>,
+    pub(super) printed: Vec<PrintedFile>,
     /// The manifests of each printed file.
     manifests: Vec<Vec<Manifest>>,
     pub(super) paths: Vec<(String, String)>,
