@@ -18,6 +18,11 @@ use crate::target::{CATALOG, Index, RenderedTree};
 pub trait StoredTree: Sync {
     /// Returns the file at a path below the prefix, or `None` if it is missing.
     fn owned_file(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic>;
+
+    /// Returns whether a file is known to have the digest that the index gives it.
+    fn is_intact(&self, _path: &str) -> bool {
+        false
+    }
 }
 
 /// An Argo CD Application of a tree's catalog.
@@ -63,18 +68,28 @@ enum Content<'t> {
 pub struct TreeView<'t> {
     /// The digest of each file, by its path below the prefix.
     pub files: BTreeMap<&'t str, Sha256>,
+    prefix: &'t str,
     content: Content<'t>,
     by_folder: HashMap<String, Arc<Application>>,
 }
 
 impl<'t> TreeView<'t> {
-    pub fn stored(index: &'t Index, tree: &'t dyn StoredTree) -> Result<Self, Diagnostic> {
+    /// Returns the view of a stored tree. An Application that is the same in the rendered tree `next` is not read again.
+    pub fn stored(
+        index: &'t Index,
+        tree: &'t dyn StoredTree,
+        next: &TreeView<'_>,
+    ) -> Result<Self, Diagnostic> {
         let files = index.files.iter().map(|(path, digest)| (&**path, *digest));
-        Self::new(
-            files.collect(),
-            &index.publication.path_prefix,
-            Content::Stored(tree),
-        )
+        let prefix = &index.publication.path_prefix;
+        let mut known = HashMap::new();
+        for application in next.applications().filter(|_| next.prefix == prefix) {
+            let path = &*application.path;
+            if index.files.get(path) == next.files.get(path) && tree.is_intact(path) {
+                known.insert(path, application);
+            }
+        }
+        Self::new(files.collect(), prefix, Content::Stored(tree), &known)
     }
 
     pub fn rendered(rendered: &'t RenderedTree) -> Result<Self, Diagnostic> {
@@ -87,21 +102,29 @@ impl<'t> TreeView<'t> {
             files.collect(),
             &tree.published.prefix,
             Content::Rendered(rendered),
+            &HashMap::new(),
         )
     }
 
+    /// `known` has the Applications of files that hold nothing else, by their paths.
     fn new(
         files: BTreeMap<&'t str, Sha256>,
-        prefix: &str,
+        prefix: &'t str,
         content: Content<'t>,
+        known: &HashMap<&str, &Arc<Application>>,
     ) -> Result<Self, Diagnostic> {
         let view = Self {
             files,
+            prefix,
             content,
             by_folder: HashMap::new(),
         };
         let mut by_folder = HashMap::new();
         for path in view.paths_in(CATALOG) {
+            if let Some(&application) = known.get(path) {
+                by_folder.insert(application.folder.clone(), application.clone());
+                continue;
+            }
             for (identity, value) in view.objects(path)? {
                 if identity.kind != "Application" {
                     continue;

@@ -91,10 +91,10 @@ impl Renderer {
         }
     }
 
-    /// Compares a render with the tree that it replaces.
+    /// Compares a render with the tree that it replaces, whose view `before` makes beside the render's.
     pub(crate) fn compare<'t>(
         &self,
-        before: TreeView<'t>,
+        before: impl FnOnce(&TreeView<'_>) -> Result<TreeView<'t>, Diagnostic>,
         rendered: &'t RenderedTree,
     ) -> Outcome<Comparison<'t>> {
         let kubernetes = &self
@@ -103,9 +103,10 @@ impl Renderer {
             .cluster
             .spec
             .kubernetes;
+        let after = TreeView::rendered(rendered)?;
         Ok(Comparison::new(
-            before,
-            TreeView::rendered(rendered)?,
+            before(&after)?,
+            after,
             &kubernetes.cluster_scoped_kinds,
         )?)
     }

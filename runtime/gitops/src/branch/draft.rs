@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use nyl_compiler::RenderedTree;
+use nyl_compiler::compare::StoredTree;
 use nyl_compiler::db::place::below;
 use nyl_compiler::project::control::Published;
 use nyl_compiler::target::{INDEX, Index, IndexOwner, SourceState};
@@ -97,7 +98,7 @@ impl Draft {
             old.require_successor(&prefix.name(""), &index, published)?;
         }
         let wanted = index.files.iter().map(|(path, digest)| (&**path, *digest));
-        let is_intact = |path: &str| prefix.damage_of(path).is_none();
+        let is_intact = |path: &str| prefix.is_intact(path);
         let claims = ownership::claims(prefix.index.as_ref(), wanted, is_intact);
         let Written { written, removed } = self.decide(&prefix, &claims)?;
         match prefix.found_at(INDEX)? {

@@ -144,12 +144,12 @@ impl Prefix {
         file.map(|(_, id)| self.objects.blob(id)).transpose()
     }
 
-    /// Returns its tree, which is empty before the first publication.
-    pub fn view(&self) -> Result<TreeView<'_>, Diagnostic> {
+    /// Returns its tree, which is empty before the first publication. See [`TreeView::stored`].
+    pub fn view(&self, next: &TreeView<'_>) -> Result<TreeView<'_>, Diagnostic> {
         self.index
             .as_ref()
             .map_or(Ok(TreeView::default()), |index| {
-                TreeView::stored(index, self)
+                TreeView::stored(index, self, next)
             })
     }
 
@@ -202,6 +202,10 @@ impl Prefix {
 impl StoredTree for Prefix {
     fn owned_file(&self, path: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         self.bytes(path)
+    }
+
+    fn is_intact(&self, path: &str) -> bool {
+        self.damage_of(path).is_none()
     }
 }
 

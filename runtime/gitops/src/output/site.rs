@@ -127,8 +127,8 @@ impl Site<'_> {
         rendered: &RenderedTree,
     ) -> Result<Diagnostics, Diagnostic> {
         let target = &rendered.tree.target;
-        let before = TreeView::stored(old, self)?;
         let after = TreeView::rendered(rendered)?;
+        let before = TreeView::stored(old, self, &after)?;
         let mut notes = before.removal_notes(&after, target);
         if old.has_older_layout() {
             notes.extend(Comparison::new(before, after, &[])?.takeover_notice(target));

@@ -6,6 +6,7 @@ use gix::index::entry::Flags;
 use nyl_compiler::RenderedTree;
 use nyl_compiler::db::Fact;
 use nyl_compiler::db::place::{Place, below};
+use rayon::prelude::*;
 
 use crate::Renderer;
 
@@ -67,13 +68,11 @@ pub(super) fn reasons(renderer: &Renderer, trees: &[RenderedTree]) -> Vec<String
 }
 
 pub(super) fn files_read(renderer: &Renderer, trees: &[RenderedTree]) -> BTreeSet<String> {
+    let world = &renderer.world;
     let paths = |fact: &Fact| match fact {
         Fact::File(path) => vec![path.to_string()],
         Fact::Folder(chart) => {
-            let files = renderer
-                .project()
-                .files
-                .digests(chart, &renderer.world.cache.inputs);
+            let files = world.project.files.digests(chart, &world.cache.inputs);
             files
                 .into_iter()
                 .flatten()
@@ -85,5 +84,5 @@ pub(super) fn files_read(renderer: &Renderer, trees: &[RenderedTree]) -> BTreeSe
     };
     let facts = trees.iter().flat_map(|tree| tree.trace.iter());
     let distinct: HashSet<_> = facts.map(|(fact, _)| fact).collect();
-    distinct.into_iter().flat_map(paths).collect()
+    distinct.into_par_iter().flat_map_iter(paths).collect()
 }

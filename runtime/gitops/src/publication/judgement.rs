@@ -109,7 +109,9 @@ impl Judge<'_> {
 
         let index = published.prefix.index.as_ref();
         let comparison = match index.filter(|index| !index.lists_files_of(tree)) {
-            Some(_) => self.renderer.compare(published.prefix.view()?, rendered)?,
+            Some(_) => self
+                .renderer
+                .compare(|after| published.prefix.view(after), rendered)?,
             // A first tree removes nothing, and neither does the same one again, so no file needs to be read.
             None => Comparison::default(),
         };

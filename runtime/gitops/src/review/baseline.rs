@@ -81,10 +81,10 @@ enum Content {
 }
 
 impl BaselineTree {
-    pub fn view(&self) -> Result<TreeView<'_>, Diagnostic> {
+    pub fn view(&self, next: &TreeView<'_>) -> Result<TreeView<'_>, Diagnostic> {
         match &self.content {
             Content::Nothing => Ok(TreeView::default()),
-            Content::Published(prefix) => prefix.view(),
+            Content::Published(prefix) => prefix.view(next),
             Content::Rendered(rendered, _) => TreeView::rendered(rendered),
         }
     }

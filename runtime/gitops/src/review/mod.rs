@@ -205,7 +205,7 @@ impl Renderer {
                 &published
             }
         };
-        let comparison = self.compare(before.view()?, rendered)?;
+        let comparison = self.compare(|after| before.view(after), rendered)?;
         let sides = [&comparison.before, &comparison.after].into_iter();
         let known = BTreeSet::from_iter(
             sides
