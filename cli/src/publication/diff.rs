@@ -141,6 +141,7 @@ impl Arguments {
             selection,
             raw: self.raw,
             show_secrets: self.show_secrets,
+            repairs: false,
             is_of_fleet: !matches!(self.chosen(), Targets::Named(names) if names.len() <= 1),
         })
     }

@@ -107,11 +107,11 @@ fn a_tree_that_was_edited_or_removed_is_put_back_only_when_asked() {
     );
     dev.expect("reconcile", 0, "db:current kubernetes:current");
     assert_ne!(settings(), published);
-    dev.expect(
-        "plan --changes --unit kubernetes --reapply",
-        0,
-        "kubernetes:update",
-    );
+    dev.run("plan --changes --unit kubernetes --reapply")
+        .succeeds()
+        .says("-  color: green")
+        .says("+  color: red")
+        .never_says("repaired");
     dev.expect(
         "reconcile --detect-drift",
         0,
@@ -175,4 +175,25 @@ fn a_manifest_that_was_added_to_an_applications_folder_is_drift() {
         2,
         "db:current kubernetes:awaiting-approval",
     );
+}
+
+#[test]
+fn the_plan_of_a_repair_shows_nothing_of_a_secret_however_it_was_edited() {
+    let dev = Dev::publishing(json!({}));
+    let secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {a: planted-one}\n";
+    dev.append("apps/web.yaml", secret).commit("Add a Secret");
+    dev.run("reconcile").succeeds();
+    let file = "dev/apps/web/secret/login.yaml";
+    let published = dev.deploy(&["show", &format!("deploy:{file}")]);
+    for (old, new) in [
+        ("planted-one", "planted-two"),
+        ("planted-one", "[planted-three"),
+        ("kind: Secret\n", ""),
+        ("kind: Secret", "kind: Secrets"),
+    ] {
+        dev.push_file(file, |_| published.replace(old, new));
+        dev.run("plan --changes --unit kubernetes --reapply")
+            .succeeds()
+            .never_says("planted");
+    }
 }

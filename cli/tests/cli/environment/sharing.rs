@@ -360,3 +360,23 @@ fn an_environment_does_not_drop_out_of_a_command_for_several_in_silence() {
     dev.run_as_is("detect-drift -l tier=live")
         .says("NYL-ENVIRONMENT-UNDECLARED");
 }
+
+#[test]
+fn among_several_environments_the_advice_names_a_unit_as_the_command_line_must() {
+    let dev = Dev::sharing();
+    dev.declare(json!({"net": {"in": "shared", "approval": "manual"}}));
+    dev.run_as_is("reconcile -l tier=live")
+        .exits(2)
+        .says("needs --approve shared/net");
+    dev.run_as_is("reconcile -e shared")
+        .exits(2)
+        .says("needs --approve net");
+}
+
+#[test]
+fn the_listing_shows_every_state_although_a_unit_has_a_mistake() {
+    let dev = Dev::sharing();
+    dev.remove("shared.yaml");
+    assert_eq!(dev.listed(), "dev:active shared:undeclared");
+    dev.run_as_is("get environments").says("NYL-UNIT-REFERENCE");
+}

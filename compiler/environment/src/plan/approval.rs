@@ -155,6 +155,7 @@ impl Job {
             gate,
             ..
         } = self;
+        let unit = format!("{}{unit}", request.unit_prefix);
         let plan = if *operation == Operation::Teardown {
             "nyl plan --teardown"
         } else {

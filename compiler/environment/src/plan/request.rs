@@ -14,6 +14,8 @@ pub struct RunRequest {
     pub goal: Goal,
     /// The units that the operator named, or `None` for every unit.
     pub units: Option<BTreeSet<Name>>,
+    /// What goes before a unit's name on the operator's command line.
+    pub unit_prefix: String,
     /// The units that may take over whatever state their backend holds.
     pub adopt: BTreeSet<Name>,
     /// Whether the operator named the source commit, which may then be older than the deployed one.
@@ -54,6 +56,7 @@ impl RunRequest {
             mark,
             goal,
             units: None,
+            unit_prefix: String::new(),
             adopt: BTreeSet::new(),
             names_source: false,
             reapply: false,

@@ -153,6 +153,29 @@ impl Prefix {
             })
     }
 
+    /// Returns it as if what was done to its files had been published, to show what a repair would undo. It
+    /// refuses an edited Secret, which may no longer look like one and so would not be masked.
+    pub fn as_edited(&self) -> Result<Self, Diagnostic> {
+        let mut index = self.index.clone();
+        if let Some(index) = &mut index {
+            for (path, damage) in &self.damaged {
+                match self.bytes(path)? {
+                    Some(_) if path.contains("/secret/") => return Err(self.damaged(path, *damage)),
+                    Some(bytes) => index.files.insert(path.clone(), Sha256::of(&bytes)),
+                    None => index.files.remove(path),
+                };
+            }
+        }
+        Ok(Self {
+            path: self.path.clone(),
+            index,
+            damaged: BTreeMap::new(),
+            obstacle: None,
+            shown: self.shown.clone(),
+            objects: self.objects.clone(),
+        })
+    }
+
     /// Returns what was done to an owned file, if anything was.
     pub(super) fn damage_of(&self, path: &str) -> Option<Damage> {
         self.damaged.get(path).copied()

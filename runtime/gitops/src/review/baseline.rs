@@ -6,13 +6,14 @@ use nyl_compiler::RenderedTree;
 use nyl_compiler::check::hazards::BranchFindings;
 use nyl_compiler::compare::TreeView;
 use nyl_compiler::project::control::Published;
-use nyl_compiler::target::{Index, IndexOwner, SourceState, Tree};
+use nyl_compiler::target::{Index, SourceState, Tree};
 use nyl_diagnostic::{
     Diagnostic, Diagnostics, Outcome, Redactor, Severity, codes, without_credentials,
 };
 use nyl_host::git::{self, Depth, Oid, Repository};
 use serde::Serialize;
 
+use super::ReviewRequest;
 use crate::Renderer;
 use crate::branch::{Branches, Freshness, Prefix};
 use crate::hazards::PublishedTree;
@@ -177,19 +178,23 @@ pub(super) fn published(
     renderer: &Renderer,
     tree: &Tree,
     source: &SourceState,
-    owner: Option<&IndexOwner>,
+    request: &ReviewRequest,
     warnings: &mut Diagnostics,
 ) -> Outcome<BaselineTree> {
+    let owner = request.owner.as_ref();
     let branches = &renderer.world.branches;
     let head = branches.head(&branches.branch(&tree.published)?)?;
     let PublishedTree {
-        prefix,
+        mut prefix,
         findings,
         warnings: doubts,
     } = renderer.published_tree(&head.branch.read_url, &head, tree, source, owner)?;
     let damage = prefix.damage();
     if !damage.is_empty() {
-        return Err(damage);
+        if !request.repairs {
+            return Err(damage);
+        }
+        prefix = Arc::new(prefix.as_edited()?);
     }
     warnings.extend(doubts);
     // The review is the time to learn what will stop the publication. A unit rehearses that itself.

@@ -44,6 +44,8 @@ pub struct ReviewRequest {
     /// Compare the bytes of files, and not the values of objects.
     pub raw: bool,
     pub show_secrets: bool,
+    /// Whether files that were edited on the branch are compared as they are, and not refused.
+    pub repairs: bool,
     /// Whether there may be several targets. Each path in the diff then starts with the name of its own.
     pub is_of_fleet: bool,
 }
@@ -199,9 +201,8 @@ impl Renderer {
         let before = match of_source {
             Some(before) => before,
             None => {
-                let owner = request.owner.as_ref();
                 published =
-                    baseline::published(self, &rendered.tree, source, owner, &mut warnings)?;
+                    baseline::published(self, &rendered.tree, source, request, &mut warnings)?;
                 &published
             }
         };

@@ -49,7 +49,11 @@ impl RunOptions {
 
 impl EnvironmentSession<'_> {
     pub fn request(&self, goal: Goal) -> RunRequest {
-        RunRequest::new(self.run.clone(), self.mark.clone(), goal)
+        let mut request = RunRequest::new(self.run.clone(), self.mark.clone(), goal);
+        if self.is_one_of_several {
+            request.unit_prefix = format!("{}/", self.environment());
+        }
+        request
     }
 
     /// Plans a run from one look at the state. `rendered` keeps the source between attempts.

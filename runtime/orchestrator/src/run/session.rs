@@ -49,6 +49,8 @@ pub struct EnvironmentSession<'c> {
     pub(super) template: Option<Name>,
     /// What the same command has found in the environments that it came to earlier.
     pub(super) upstream: BTreeMap<Name, Upstream>,
+    /// Whether the command names each unit with its environment.
+    pub(super) is_one_of_several: bool,
     /// The problems that make the checkout good for nothing but finding the state.
     unusable: Diagnostics,
     /// The snapshot that found the state, kept to spare the first operation a fetch.
@@ -122,6 +124,7 @@ impl<'c> EnvironmentSession<'c> {
             mark,
             template: found.template,
             upstream: BTreeMap::new(),
+            is_one_of_several: false,
             unusable,
             first: Cell::new(found.snapshot),
             supervisor: OnceCell::new(),

@@ -135,6 +135,7 @@ pub fn in_sequence(
             None => {
                 let performed = signals.open(access, None, console).and_then(|mut session| {
                     session.upstream.clone_from(&upstream);
+                    session.is_one_of_several = true;
                     operation(&session)
                 });
                 performed.unwrap_or_else(OperationReport::from)

@@ -54,8 +54,15 @@ pub(super) fn forecast(context: &JobContext<'_>) -> Result<Forecast> {
     let head = branches.head(&branches.branch(&published)?)?;
     let damage = head.prefix(&published.prefix)?.damage();
     let changes = if spec.permission(job).force && !damage.is_empty() {
+        // An edit may hold anything, so only an operator who asks for the repair is shown it.
+        let shown = job
+            .repairs
+            .then(|| review(context, &mut renderer, &target.name).ok());
         let edits = Vec::from_iter(damage.into_iter().map(|problem| problem.message));
-        UnitChanges::unplanned(format!("it overwrites edits: {}", some_of(&edits)))
+        match shown.flatten() {
+            Some(review) => changes_of(&review),
+            None => UnitChanges::unplanned(format!("it overwrites edits: {}", some_of(&edits))),
+        }
     } else {
         changes_of(&review(context, &mut renderer, &target.name)?)
     };
@@ -85,6 +92,7 @@ fn review(context: &JobContext<'_>, renderer: &mut Renderer, target: &str) -> Re
         selection: Selection::Everything,
         raw: false,
         show_secrets: false,
+        repairs: context.job.repairs,
         is_of_fleet: false,
     };
     let reviewed = renderer.attempt(|renderer| renderer.review(&[target.into()], &request));
