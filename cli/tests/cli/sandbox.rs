@@ -366,8 +366,18 @@ impl Run {
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
+        // The six random letters of a temporary folder's name may spell a short text.
+        let holds = |output: &str| {
+            let mut parts = output.split("/.tmp");
+            let first = parts.next();
+            let others = parts.filter_map(|part| part.get(6..));
+            match text.len() {
+                ..=6 => first.into_iter().chain(others).any(|it| it.contains(text)),
+                _ => output.contains(text),
+            }
+        };
         assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
+            !holds(&self.stdout) && !holds(&self.stderr),
             "{text:?} is in:\n{self}"
         );
         self
