@@ -115,9 +115,16 @@ fn each_way_in_which_a_download_fails_is_named_and_nothing_of_it_is_kept() {
 fn a_manifest_without_objects_is_refused_in_every_run_unless_accepted() {
     let sandbox = project();
     let server = Server::https();
-    for (number, body) in ["", "\u{feff}\r\n", "---\n# Moved\n---\n"]
-        .into_iter()
-        .enumerate()
+    for (number, body) in [
+        "",
+        "\u{feff}\r\n",
+        "---\n# Moved\n---\n",
+        "null\n",
+        "--- ~\n",
+        "{apiVersion: v1, kind: List, items: []}",
+    ]
+    .into_iter()
+    .enumerate()
     {
         let url = server.file(&format!("/{number}.yaml"), body);
         sandbox.uses_manifest("crds", &url);

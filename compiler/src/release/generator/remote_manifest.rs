@@ -202,11 +202,7 @@ impl DownloadJob {
         text: &str,
         mut lineage: Lineage<'m>,
     ) -> Outcome<()> {
-        if !nyl_yaml::split(text).any(|piece| piece.has_content()) {
-            let warning =
-                Diagnostic::warning(codes::SOURCE_EMPTY, format!("{name} holds no objects"));
-            expander.warn(warning, &lineage);
-        }
+        let mut is_empty = true;
         let mut outcomes = Vec::new();
         for read in nyl_yaml::documents(text, Dialect::Foreign) {
             let mut document = match read {
@@ -216,6 +212,7 @@ impl DownloadJob {
                     continue;
                 }
             };
+            is_empty &= is_empty_list(&document.value);
             // The manifests may be Helm's output, which names a template once however many documents it printed.
             if let Some(template) = document
                 .piece
@@ -230,6 +227,11 @@ impl DownloadJob {
                 move_to(namespace, &mut document.value);
             }
             outcomes.push(expander.add_yielded(document.value, document.repeated_keys, &lineage));
+        }
+        if is_empty && outcomes.iter().all(Result::is_ok) {
+            let warning =
+                Diagnostic::warning(codes::SOURCE_EMPTY, format!("{name} holds no objects"));
+            expander.warn(warning, &lineage);
         }
         gather(outcomes).map(drop)
     }
@@ -267,5 +269,14 @@ fn move_to(namespace: &str, value: &mut Value) {
         for item in items {
             move_to(namespace, item);
         }
+    }
+}
+
+/// Returns whether a document is what `kubectl get -o yaml` prints when it finds nothing.
+fn is_empty_list(document: &Value) -> bool {
+    let kind = document["kind"].as_str().unwrap_or_default();
+    match document["items"].as_array() {
+        Some(items) => items.is_empty() && kind.ends_with("List"),
+        None => kind == "List",
     }
 }
