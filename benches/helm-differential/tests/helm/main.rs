@@ -7,6 +7,7 @@ mod expressions;
 mod fuzz;
 mod generated;
 mod keeping;
+mod passwords;
 mod probe;
 mod robustness;
 mod schemas;

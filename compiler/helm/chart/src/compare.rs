@@ -146,7 +146,7 @@ impl fmt::Display for Path {
 
 /// Returns the innermost fields that differ. A mapping with other keys, or a list of another
 /// length, differs as a whole.
-pub fn differences(left: &Data, right: &Data) -> Vec<Path> {
+pub(crate) fn differences(left: &Data, right: &Data) -> Vec<Path> {
     let mut found = Vec::new();
     add_differences(left, right, &mut Path::default(), &mut found);
     found

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use nyl_diagnostic::Diagnostic;
-use nyl_helm::compare::{FieldStep, Path, differences};
-use nyl_helm::generated::{Baseline, Fate, GeneratedField, GeneratedObject, ObjectName, Obstacle};
+use nyl_helm::compare::{FieldStep, Path};
+use nyl_helm::generated::{
+    Baseline, Fate, GeneratedField, GeneratedObject, ObjectName, Obstacle, varying_passwords,
+};
 use nyl_yaml::{Map, Value};
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +15,6 @@ use super::baseline::EarlierObject;
 use crate::db::Tracer;
 use crate::db::world::EarlierName;
 use crate::project::control::ApplicationGroup;
-
-/// How many digits two readings of the clock in a row have in common at least, in any format.
-const DIGITS_OF_DATE: usize = 6;
 
 /// The fields of one object that a chart generated, and what became of their published values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,8 +96,7 @@ impl<'b, 'db> OwnBaseline<'b, 'db> {
     /// Compares the fields with the baseline's in which `object` differs from `again`, which is a second render of it.
     /// It returns `None` if none of them can be a password.
     pub(super) fn varying(&mut self, object: &Value, again: &Value) -> Option<GeneratedValues> {
-        let mut paths = differences(object, again);
-        paths.retain(|path| may_be_password(path, [object, again]));
+        let paths = varying_passwords(object, again, self.tracer.now());
         (!paths.is_empty() && !self.omits(object)).then(|| self.compared(object, paths, true))
     }
 
@@ -207,29 +205,6 @@ impl<'b, 'db> OwnBaseline<'b, 'db> {
         let of_group = group.and_then(|group| group.spec.destination_namespace);
         of_group.map_or_else(|| self.owner.namespace.clone(), |name| name.to_string())
     }
-}
-
-/// Returns whether a field that differs between two renders is a text, and neither a label, a name nor the time.
-fn may_be_password(path: &Path, renders: [&Value; 2]) -> bool {
-    let [Some(one), Some(other)] = renders.map(|object| path.get(object)?.as_str()) else {
-        return false;
-    };
-    let is_label = |key: &str| matches!(key, "metadata" | "selector" | "matchLabels");
-    let is_name = |key: &str| key == "name" || key.ends_with("Name");
-    // Two readings of the clock differ in their digits alone, and share the date.
-    let is_fixed = |c: &char| !c.is_ascii_digit();
-    let is_time = one
-        .chars()
-        .filter(is_fixed)
-        .eq(other.chars().filter(is_fixed))
-        && one
-            .chars()
-            .zip(other.chars())
-            .take_while(|(a, b)| a == b)
-            .filter(|(c, _)| !is_fixed(c))
-            .count()
-            >= DIGITS_OF_DATE;
-    !path.keys().any(is_label) && !path.keys().next_back().is_some_and(is_name) && !is_time
 }
 
 /// Returns whether two objects' metadata agree. Empty labels and annotations are dropped on the way to a tree.

@@ -11,6 +11,7 @@ mod align;
 mod checksum;
 mod earlier;
 mod landing;
+mod passwords;
 mod pins;
 mod report;
 mod text;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 use self::earlier::EarlierObjects;
 use self::landing::Landing;
+pub use self::passwords::varying_passwords;
 use super::influence::Reach;
 use super::run::{FieldPlace, Output, Runner};
 use crate::compare::Path;

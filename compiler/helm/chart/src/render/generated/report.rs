@@ -6,15 +6,12 @@ use nyl_helm_functions::{Origin, expiry};
 
 use super::checksum::checksum_of;
 use super::landing::{Landing, Part};
+use super::passwords::{self, SHORTEST_PASSWORD};
 use super::{Fate, GeneratedField, GeneratedObject, Keeper, ObjectName, Obstacle, text};
 use crate::compare::Path;
 use crate::render::influence::Reach;
 use crate::render::run::{FieldPlace, Output};
 
-/// What the key of a field holds if even a UUID or a short word in it is a secret.
-const SECRET_WORDS: [&str; 6] = ["pass", "secret", "token", "key", "auth", "credential"];
-/// The shortest random text that is taken for a password wherever it stands.
-const SHORTEST_PASSWORD: usize = 8;
 /// The shortest word whose loss from a text may be the loss of a generated value.
 const SHORTEST_LOSS: usize = 4;
 
@@ -82,24 +79,9 @@ fn is_name(path: &Path) -> bool {
     path.keys().eq(["metadata", "name"])
 }
 
-/// Returns whether a random value in this field is a password. `is_long` says that it looks like one.
 fn is_password(output: &Output, field: &FieldPlace, is_long: bool) -> bool {
-    let Some(object) = output.object(field.object) else {
-        return false;
-    };
-    let is_label = |key: &str| matches!(key, "metadata" | "selector" | "matchLabels");
-    if field.path.keys().any(is_label) {
-        return false;
-    }
-    // The key of an environment variable is the `name` beside its `value`.
-    let parent = Path(field.path.0[..field.path.0.len().saturating_sub(1)].to_vec());
-    let beside = parent.get(object).and_then(|it| it["name"].as_str());
-    let key = match field.path.keys().next_back() {
-        Some("value") => beside.unwrap_or_default(),
-        key => key.unwrap_or_default(),
-    };
-    let key = key.to_lowercase();
-    object["kind"] == "Secret" || is_long || SECRET_WORDS.iter().any(|word| key.contains(word))
+    let object = output.object(field.object);
+    object.is_some_and(|object| passwords::is_password(object, &field.path, is_long))
 }
 
 impl Keeper<'_> {
