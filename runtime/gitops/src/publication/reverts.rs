@@ -3,13 +3,15 @@
 //! A late job is refused because the index names a newer commit. If a change is taken back before its own job has run, the
 //! revert changes no file, and without a record that job would still publish the change.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashSet};
 
 use nyl_compiler::RenderedTree;
 use nyl_compiler::db::place::Place;
+use nyl_compiler::project::selection::with_plain_extension;
 use nyl_compiler::target::SourceState;
-use nyl_diagnostic::{Diagnostic, codes};
-use nyl_host::git::{CommitOrder, CommitStep, Oid, Repository};
+use nyl_diagnostic::{Diagnostic, codes, of_targets};
+use nyl_host::git::{CommitOrder, CommitStep, FileChange, Oid, Repository};
 
 use super::hidden_changes::files_read;
 use crate::Renderer;
@@ -28,45 +30,46 @@ impl Renderer {
         source: &SourceState,
     ) -> Result<(), Diagnostic> {
         let ours = source.commit.as_ref().and_then(|it| it.parse::<Oid>().ok());
-        let (Some(checkout), Some(ours), false) = (&self.project().repository, ours, source.dirty)
-        else {
+        let ours = ours.filter(|_| !source.dirty);
+        let Some((checkout, ours)) = self.project().repository.as_ref().zip(ours) else {
             return Ok(());
         };
         let parent = checkout.commit(ours)?.parents.first().copied();
+        let changed = HashSet::<_>::from_iter(draft.changed.iter().map(|(it, _)| &it.target));
         let mut behind = Vec::new();
-        for rendered in trees {
+        let mut named = Vec::new();
+        for rendered in trees.iter().filter(|it| !changed.contains(&it.tree.target)) {
             let prefix = head.prefix(&rendered.tree.published.prefix)?;
-            let named = prefix
-                .index
-                .as_ref()
-                .and_then(|it| it.source_commit.as_ref()?.parse::<Oid>().ok());
-            let named = named.filter(|it| *it != ours && Some(*it) != parent);
-            behind.extend(named.map(|published| (rendered, published)));
+            let index = prefix.index.as_ref();
+            let published = index.and_then(|it| it.source_commit.as_ref()?.parse::<Oid>().ok());
+            if let Some(published) = published.filter(|it| *it != ours && Some(*it) != parent) {
+                behind.push(rendered.clone());
+                named.push(published);
+            }
         }
         if behind.is_empty() {
             return Ok(());
         }
-        let steps = self.steps_before(checkout, ours, &behind.iter().map(|it| it.1).collect());
-        for (rendered, published) in behind {
-            let is_needed = match steps.iter().position(|step| step.parent == published) {
-                Some(last) => takes_back(&steps[..=last], || self.paths_read(rendered)),
-                None => {
-                    self.world.branches.order_of(checkout, ours, published)
-                        == Ok(CommitOrder::NotOlder)
-                }
-            };
-            if is_needed {
+        let earliest = BTreeSet::from_iter(named.iter().copied());
+        let steps = self.steps_before(checkout, ours, &earliest);
+        let read = LazyCell::new(|| self.paths_read(&behind));
+        let is_needed = |published: &Oid| match steps.iter().position(|it| it.parent == *published)
+        {
+            Some(last) => may_take_back(&steps[..=last], &read),
+            // A commit of a side branch must not replace a record.
+            None => {
+                self.world.branches.order_of(checkout, *published, ours) == Ok(CommitOrder::Older)
+            }
+        };
+        let outdated = BTreeSet::from_iter(earliest.into_iter().filter(is_needed));
+        let mut recorded = Vec::new();
+        for (rendered, published) in behind.iter().zip(named) {
+            if outdated.contains(&published) {
                 draft.restamp(rendered, source)?;
-                let message = format!(
-                    "the tree of `{}` is unchanged, and its index now names {ours}, since a commit before that may render otherwise",
-                    rendered.tree.target
-                );
-                let note = Diagnostic::info(codes::PUBLICATION_OLDER, message);
-                draft
-                    .warnings
-                    .push(note.fix("nothing to do: a late job of such a commit is now refused"));
+                recorded.push((&*rendered.tree.target, vec![record_note(ours)]));
             }
         }
+        draft.warnings.extend(of_targets(recorded));
         Ok(())
     }
 
@@ -81,35 +84,50 @@ impl Renderer {
             let is_online = self.world.branches.freshness != Freshness::Cached;
             let url = checkout.remote_url("origin").filter(|_| is_online)?;
             let refspec = format!("+{ours}:refs/outline");
-            let outline = checkout
-                .outline(&url, Some(checkout), &[&refspec], MOST_STEPS + 1)
-                .ok()?;
+            let outline = checkout.outline(&url, &refspec, MOST_STEPS + 1).ok()?;
             outline.steps_before(ours, earliest, MOST_STEPS).ok()
         };
         let own = checkout.steps_before(ours, earliest, MOST_STEPS);
         own.ok().or_else(from_origin).unwrap_or_default()
     }
 
-    /// Returns the files that a tree was rendered from, from the root of the repository.
-    fn paths_read(&self, rendered: &RenderedTree) -> HashSet<String> {
+    /// Returns the files that these trees were rendered from, from the root of the repository.
+    fn paths_read(&self, trees: &[RenderedTree]) -> HashSet<String> {
         let root = Place::local(&self.project().folder_in_repository());
-        let read = files_read(self, std::slice::from_ref(rendered));
-        let all = read.iter().chain(rendered.tree.inputs.keys());
+        let read = files_read(self, trees);
+        let inputs = trees.iter().flat_map(|it| it.tree.inputs.keys());
+        let all = read.iter().chain(inputs);
         all.map(|path| root.join(path).path.to_string()).collect()
     }
 }
 
-/// Returns whether a step may undo an earlier one: it gives a file a content that it had before, or changes one again
-/// that the render has `read`.
-fn takes_back(steps: &[CommitStep], read: impl FnOnce() -> HashSet<String>) -> bool {
-    let mut earlier = HashMap::<&str, Vec<Option<Oid>>>::new();
+fn record_note(commit: Oid) -> Diagnostic {
+    let message = format!(
+        "the tree is unchanged, and its index now names {commit}, since a commit before that may render otherwise"
+    );
+    Diagnostic::info(codes::PUBLICATION_OLDER, message)
+        .fix("nothing to do: a late job of such a commit is now refused")
+}
+
+/// Returns whether a step may undo an earlier one: it gives a file a content that it had before, or both may change
+/// the render. A YAML file that comes or goes may do that without being `read` in the end.
+fn may_take_back(
+    steps: &[CommitStep],
+    read: &LazyCell<HashSet<String>, impl FnOnce() -> HashSet<String>>,
+) -> bool {
+    let mut earlier = HashSet::new();
     for change in steps.iter().rev().flat_map(|step| &step.changes) {
-        let contents = earlier.entry(&change.path).or_default();
-        if contents.contains(&change.after) {
+        if earlier.contains(&(&change.path, change.after)) {
             return true;
         }
-        contents.push(change.before);
+        earlier.insert((&change.path, change.before));
     }
-    earlier.retain(|_, contents| contents.len() > 1);
-    !earlier.is_empty() && read().iter().any(|path| earlier.contains_key(&**path))
+    let matters = |change: &FileChange| {
+        let path = with_plain_extension(&change.path);
+        let is_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
+        let comes_or_goes = change.before.is_none() || change.after.is_none();
+        is_yaml && comes_or_goes || read.contains(&change.path)
+    };
+    let mut telling = steps.iter().filter(|step| step.changes.iter().any(matters));
+    telling.nth(1).is_some()
 }

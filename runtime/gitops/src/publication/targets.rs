@@ -228,7 +228,7 @@ impl Renderer {
         };
         judge.put_trees(&mut draft, &trees)?;
         // A unit's environment keeps the order of its commits itself.
-        if draft.changed.is_empty() && request.owner.is_none() {
+        if request.owner.is_none() {
             self.record_reverts(&mut draft, &head, &trees, &source)?;
         }
         publications.acceptances.merge(&acceptances);

@@ -36,22 +36,15 @@ pub struct FileChange {
 }
 
 impl Repository {
-    /// Fetches the last `depth` commits of each refspec. It uses this repository's hash, and reaches `url` as `checkout`
-    /// does.
-    pub fn outline(
-        &self,
-        url: &str,
-        checkout: Option<&Self>,
-        refspecs: &[&str],
-        depth: usize,
-    ) -> Result<Outline> {
+    /// Fetches the last `depth` commits of a refspec. It uses this repository's hash, and reaches `url` as it does.
+    pub fn outline(&self, url: &str, refspec: &str, depth: usize) -> Result<Outline> {
         let folder = private_folder("nyl-outline-")?;
         let empty = Self::bare_for(&folder.path().join("objects.git"), self.hash())?;
-        let empty = checkout.into_iter().fold(empty, Self::with_access_of);
+        let empty = empty.with_access_of(self);
         empty.fetch_partly(
             url,
             &["--filter=blob:none", &format!("--depth={depth}")],
-            refspecs,
+            &[refspec],
         )?;
         Ok(Outline {
             repository: Self::open(&empty.git_dir())?,
