@@ -24,11 +24,9 @@ pub(crate) struct PublishedTree {
 }
 
 impl Renderer {
-    /// Returns what `head` holds of a target whose next tree is rendered from `source`. `url` is where the head was
-    /// read.
+    /// Returns what `head` holds of a target whose next tree is rendered from `source`.
     pub(crate) fn published_tree(
         &self,
-        url: &str,
         head: &Head,
         tree: &Tree,
         source: &SourceState,
@@ -37,8 +35,9 @@ impl Renderer {
         let mut published = PublishedTree {
             prefix: head.predecessor(&tree.target, &tree.published, owner)?,
             findings: BranchFindings {
+                rollback: None,
                 stranded: head.other_prefixes(&tree.target, &tree.published, owner)?,
-                ..BranchFindings::default()
+                abandoned: Vec::new(),
             },
             warnings: Vec::new(),
         };
@@ -48,11 +47,6 @@ impl Renderer {
                 cluster == tree.cluster && self.compiler.target(target).is_err()
             };
             published.findings.abandoned = head.abandoned_trees(tree, owner, is_abandoned)?;
-            // A unit has a record of where it has published.
-            if owner.is_none() {
-                published.findings.other_branches =
-                    self.world.branches.others_with(url, head, tree)?;
-            }
         }
         // A commit that yields the published files rolls nothing back.
         let prefix = published.prefix.clone();

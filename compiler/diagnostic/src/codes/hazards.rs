@@ -15,7 +15,7 @@ codes! {
         "The source commit is an ancestor of the one that the published tree came from.",
         "publish from the newest commit; to roll back, revert the change in the source";
     HAZARD_STRANDED: Hazard = "NYL-HAZARD-STRANDED",
-        "The target has a tree under another prefix or on another branch, which Argo CD would go on deploying.",
+        "The branch has a tree of this target under another prefix, which Argo CD would go on deploying.",
         "restore `publication.pathPrefix`, or remove the old tree with `nyl publish-tree --remove-prefix`";
     ACCEPT_UNUSED = "NYL-ACCEPT-UNUSED",
         "An `[[accept]]` entry or an --accept flag matches nothing.",

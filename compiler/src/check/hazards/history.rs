@@ -10,8 +10,6 @@ pub struct BranchFindings {
     pub stranded: Vec<String>,
     /// Before a target's first publication, the trees that it may have had under another name.
     pub abandoned: Vec<AbandonedTree>,
-    /// Before a target's first publication on this branch, the other branches that have its tree.
-    pub other_branches: Vec<String>,
 }
 
 /// A published tree whose target the project no longer has.
@@ -52,24 +50,7 @@ pub(super) fn find(target: &str, findings: &BranchFindings) -> Diagnostics {
         );
     }
     hazards.extend(findings.abandoned.iter().map(|tree| renamed(target, tree)));
-    hazards.extend(
-        findings
-            .other_branches
-            .iter()
-            .map(|branch| moved(target, branch)),
-    );
     hazards
-}
-
-fn moved(target: &str, branch: &str) -> Diagnostic {
-    let message =
-        format!("`{target}` would start a second tree, beside that on the branch `{branch}`");
-    Diagnostic::error(codes::HAZARD_STRANDED, message)
-        .about(format!("refs/heads/{branch}"))
-        .note("Argo CD goes on deploying the old tree, and the new one is not compared with it")
-        .fix(format!(
-            "restore `publication.revision`, or first create the new branch from `{branch}`"
-        ))
 }
 
 /// The branch's root has no name of its own.

@@ -16,7 +16,6 @@ use nyl_host::once::Once;
 use tempfile::TempDir;
 
 use super::Prefix;
-use super::elsewhere::BranchTips;
 use super::known::KnownObjects;
 use super::trees::TreeHeading;
 use crate::Project;
@@ -174,7 +173,6 @@ pub struct Branches {
     pub(crate) tally: Arc<Tally>,
     counted: Mutex<HashSet<PathBuf>>,
     lookups: Mutex<HashMap<Branch, HeadLookup>>,
-    pub(super) tips: Once<String, Result<Option<Arc<BranchTips>>, Diagnostic>>,
     warnings: Mutex<Diagnostics>,
     /// How a source commit stands to a published one, which most targets ask of the same two.
     orders: Mutex<HashMap<[Oid; 2], Result<CommitOrder, Diagnostic>>>,
@@ -192,7 +190,6 @@ impl Branches {
             tally: Arc::default(),
             counted: Mutex::default(),
             lookups: Mutex::default(),
-            tips: Once::default(),
             warnings: Mutex::default(),
             orders: Mutex::default(),
         }
@@ -299,7 +296,6 @@ impl Branches {
 
     /// Removes the temporary files, as dropping this would.
     pub fn clean_up(&self) {
-        self.tips.clear();
         if let Some(Ok(folder)) = self.temporary.get() {
             _ = std::fs::remove_dir_all(folder);
         }

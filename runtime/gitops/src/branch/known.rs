@@ -12,7 +12,7 @@ use nyl_host::once::Once;
 use super::Branch;
 
 /// The folder of a mirror that has a file for each prefix, with the id of its last tree that matched its index.
-const INTACT: &str = "nyl-intact";
+const INTACT: &str = "nyl-intact-1";
 
 /// Reads each blob and each tree of one head once. What cannot be read is damage to the cache.
 pub(super) struct KnownObjects {

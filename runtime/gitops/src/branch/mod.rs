@@ -6,7 +6,6 @@
 mod branches;
 mod deletion;
 mod draft;
-mod elsewhere;
 mod known;
 mod message;
 mod prefix;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use nyl_cache::Sha256;
 use nyl_compiler::check::hazards::AbandonedTree;
 use nyl_compiler::db::place::{below, is_within};
 use nyl_compiler::project::control::Published;
-use nyl_compiler::target::{INDEX, Index, IndexOwner, IndexPublication, Tree};
+use nyl_compiler::target::{INDEX, IndexOwner, IndexPublication, Tree};
 use nyl_diagnostic::Diagnostic;
 use nyl_host::git::{Mode, Oid};
 use serde::Deserialize;
@@ -68,10 +69,13 @@ impl Head {
         is_abandoned: impl Fn(&str, &str) -> bool,
     ) -> Result<Vec<AbandonedTree>, Diagnostic> {
         let is_candidate = |index: &IndexHeading| is_abandoned(&index.target, &index.cluster);
+        let is_shared = |(path, digest): (&String, &Sha256)| {
+            path != "nyl.toml" && tree.inputs.get(path) == Some(digest)
+        };
         let mut found = Vec::new();
         for prefix in self.prefixes_where(&tree.published, owner, is_candidate)? {
             if let Some(index) = &self.prefix(&prefix)?.index
-                && shares_inputs(index, tree)
+                && index.inputs.iter().any(is_shared)
             {
                 let target = index.target.clone();
                 found.push(AbandonedTree { prefix, target });
@@ -148,10 +152,4 @@ impl Head {
         }
         Ok(serde_json::from_slice(&self.objects.blob(id)?).ok())
     }
-}
-
-/// Returns whether a published tree was rendered from some of the same files as `tree`.
-pub(super) fn shares_inputs(index: &Index, tree: &Tree) -> bool {
-    let mut inputs = index.inputs.iter();
-    inputs.any(|(path, digest)| path != "nyl.toml" && tree.inputs.get(path) == Some(digest))
 }

@@ -95,13 +95,9 @@ impl Judge<'_> {
     fn judge(&mut self, draft: &mut Draft, rendered: &RenderedTree) -> Outcome<Judgement> {
         let tree = &*rendered.tree;
         let owner = self.request.owner.as_ref();
-        let mut published = self.renderer.published_tree(
-            &self.head.branch.push_url,
-            self.head,
-            tree,
-            self.source,
-            owner,
-        )?;
+        let mut published = self
+            .renderer
+            .published_tree(self.head, tree, self.source, owner)?;
         let is_removed = |prefix: &mut String| self.request.remove_prefixes.contains(prefix);
         for prefix in published.findings.stranded.extract_if(.., is_removed) {
             draft.remove(&prefix, owner)?;

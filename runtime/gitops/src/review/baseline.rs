@@ -188,7 +188,7 @@ pub(super) fn published(
         mut prefix,
         findings,
         warnings: doubts,
-    } = renderer.published_tree(&head.branch.read_url, &head, tree, source, owner)?;
+    } = renderer.published_tree(&head, tree, source, owner)?;
     let damage = prefix.damage();
     if !damage.is_empty() {
         if !request.repairs {

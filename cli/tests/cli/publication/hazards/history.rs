@@ -81,34 +81,19 @@ fn a_new_prefix_needs_the_old_tree_removed_and_is_compared_with_it() {
 }
 
 #[test]
-fn a_new_branch_starts_from_the_old_one_and_is_compared_with_it() {
-    let site = Site::with_db(&claim(""));
-    site.remote(&["branch", "copy", "deploy"]);
-    site.git(&["push", "-q", URL, "HEAD:refs/heads/source"]);
-    site.edit("gitops.yaml", "revision: deploy", "revision: live/dev");
-    for filter in ["false", "true"] {
-        site.remote(&["config", "uploadpack.allowFilter", filter]);
-        assert_eq!(site.hazards(), ["STRANDED refs/heads/deploy"]);
-    }
-    site.refuses("NYL-HAZARD-STRANDED").says("from `deploy`");
-    assert_eq!(site.remote(&["branch", "--list", "live/dev"]), "");
-
-    site.remote(&["branch", "live/dev", "deploy"]);
-    assert_eq!(site.hazards(), [""; 0]);
-    site.publish(&[]).succeeds();
-    site.add_target("other", "live/other");
-    site.commit("Add a target");
-    site.publish(&["--target", "other"]).succeeds();
-}
-
-#[test]
 fn a_commit_is_refused_after_its_revert_even_if_that_changed_no_file() {
     type Change = fn(&Site);
     let revert: Change = |site| _ = site.git(&["revert", "--no-edit", "HEAD"]);
     let recolor: Change = |site| _ = site.recolor("red", "green");
     let add: Change = |site| _ = site.write(DB, release("db", "")).commit("Add");
     let by_hand: Change = |site| _ = site.recolor("green", "'red'");
+    let exclude: Change = |site| {
+        let source = "source: {path: apps, exclude: [db.yaml]}";
+        site.edit("gitops.yaml", "source: {path: apps}", source)
+            .commit("Exclude");
+    };
     for (change, undo, depth) in [
+        (add, exclude, "--depth=9"),
         (recolor, revert, "--depth=1"),
         (add, revert, "--depth=9"),
         (recolor, by_hand, "--depth=1"),
@@ -143,4 +128,33 @@ fn a_commit_is_refused_after_its_revert_even_if_that_changed_no_file() {
         }
         assert_eq!(site.commits(), 2);
     }
+}
+
+#[test]
+fn a_revert_for_one_target_is_recorded_while_another_changes() {
+    let site = Site::new();
+    site.add_target("prod", "deploy");
+    site.commit("Add a target");
+    site.publish(&["--all-targets"]).succeeds();
+    site.edit("prod.yaml", "color: red", "color: green");
+    let bad = site.recolor("red", "green");
+    site.edit("prod.yaml", "color: green", "color: red")
+        .commit("Spare production");
+    site.publish(&["--all-targets"]).succeeds();
+    site.git(&["checkout", "-q", &bad]);
+    site.publish(&["--all-targets"]).fails("NYL-HAZARD-OLDER");
+}
+
+#[test]
+fn an_equal_tree_from_a_side_branch_leaves_the_record_alone() {
+    let site = Site::published();
+    let fork = site.git(&["rev-parse", "HEAD"]);
+    let bad = site.recolor("red", "green");
+    site.recolor("green", "red");
+    site.publish(&[]).succeeds();
+    site.git(&["checkout", "-q", &fork]);
+    site.write("README.md", "").commit("Explain");
+    site.publish(&[]).succeeds().says("already published");
+    site.git(&["checkout", "-q", &bad]);
+    site.publish(&[]).fails("NYL-HAZARD-OLDER");
 }
