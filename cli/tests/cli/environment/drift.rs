@@ -58,8 +58,15 @@ fn a_reconcile_repairs_what_is_safe_to_repeat_and_the_rest_after_an_approval() {
     let dev = checked();
     dev.remove("../world/resources/db")
         .remove("../world/resources/app");
-    let report = dev.expect(
+    // `app` reads an output, which the repair may change.
+    dev.expect(
         "reconcile --detect-drift",
+        2,
+        "app:blocked db:awaiting-approval plain:current",
+    );
+    dev.log();
+    let report = dev.expect(
+        "reconcile --detect-drift --approve db",
         2,
         "app:awaiting-approval db:executed plain:current",
     );

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nyl_cache::Sha256;
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
-use nyl_environment::plan::{DriftCheck, Job};
+use nyl_environment::plan::{DriftCheck, Job, RepairRisk};
 use nyl_environment::state::{Operation, UnitTraits};
 use nyl_environment::{Unit, quote_long_numbers};
 use nyl_host::git::Oid;
@@ -138,7 +138,15 @@ impl Driver for CommandDriver {
             let status = context.status(&name, command, None);
             match status.inspect_err(|_| checkout.retire())? {
                 0 => Ok(DriftCheck::Clean),
-                DRIFTED => Ok(DriftCheck::drifted(format!("{name} found a difference"))),
+                DRIFTED => Ok(DriftCheck::Drifted {
+                    summary: format!("{name} found a difference"),
+                    // A command has no plan that could show that its outputs stay.
+                    repair: if job.deployment.settings.outputs.is_empty() {
+                        RepairRisk::None
+                    } else {
+                        RepairRisk::ChangesOutputs
+                    },
+                }),
                 other => Err(JobFailure::exited(&name, other).into()),
             }
         })

@@ -15,7 +15,7 @@ use ignore::DockerIgnore;
 use nyl_compiler::db::place::{below, is_within};
 use nyl_diagnostic::{Diagnostic, Outcome, codes};
 use nyl_environment::Unit;
-use nyl_environment::plan::{DriftCheck, Job};
+use nyl_environment::plan::{DriftCheck, Job, RepairRisk};
 use nyl_environment::state::UnitTraits;
 use nyl_host::files::io_problem;
 use nyl_host::git::{Mode, Result, TreeEntry};
@@ -223,7 +223,11 @@ impl Driver for ImageDriver {
         Ok(if nyl_gitops::sources::has_image(&repository, &digest)? {
             DriftCheck::Clean
         } else {
-            DriftCheck::drifted(format!("{repository}@{digest} is gone from the registry"))
+            DriftCheck::Drifted {
+                summary: format!("{repository}@{digest} is gone from the registry"),
+                // Another build may have another digest.
+                repair: RepairRisk::ChangesOutputs,
+            }
         })
     }
 
