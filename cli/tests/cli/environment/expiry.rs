@@ -276,7 +276,9 @@ fn the_listing_takes_one_fetch_and_shows_what_has_left_the_source() {
 fn a_declared_environment_has_no_ttl_and_never_expires_under_a_former_instances_record() {
     let dev = Dev::expired(json!({"db": {}}));
     dev.write("dev.yaml", ENVIRONMENT);
-    dev.run_as_is(SWEEP).succeeds();
+    dev.run_as_is(SWEEP)
+        .succeeds()
+        .never_says("NYL-ENVIRONMENT-UNDECLARED");
     assert_eq!(
         (dev.resources(), dev.listed()),
         ("db".into(), "dev:active".into())

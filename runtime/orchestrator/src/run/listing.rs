@@ -134,7 +134,9 @@ impl<'s> StateSearch<'s> {
         let url = without_credentials(&state.url);
         let message =
             format!("{name} has units in {url}, but the source no longer leads to its state");
-        (state.units > 0 && !self.is_declared(state))
+        // An instance that has become an Environment is on record as an instance until its next reconcile.
+        let is_environment = self.is_placed_by(state, None);
+        (state.units > 0 && !self.is_declared(state) && !is_environment)
             .then(|| Diagnostic::warning(codes::ENVIRONMENT_UNDECLARED, message))
     }
 
@@ -216,6 +218,10 @@ impl<'s> StateSearch<'s> {
     /// Returns whether a state is where the source would put it, and so can be reached by its name.
     pub fn is_declared(&self, state: &ListedState) -> bool {
         let template = state.record.instance.as_ref().map(|one| &one.template);
+        self.is_placed_by(state, template)
+    }
+
+    fn is_placed_by(&self, state: &ListedState, template: Option<&Name>) -> bool {
         let location = self.declared_location(&state.record.name, template);
         location.is_ok_and(|location| location.is_at(&state.url, &state.branch, &state.folder))
     }
