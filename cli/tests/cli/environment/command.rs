@@ -81,11 +81,13 @@ fn a_large_checkout_is_kept_between_runs_without_anything_that_a_tool_did_to_it(
     for number in 0..1000 {
         dev.write(&format!("many/{}/{number}", number % 10), "old");
     }
+    dev.write("one/file", "");
     let mark = dev.world("mark");
     // It lists the files that were written since the last run, and then spoils some.
     let script = format!(
         "find many -type f -cnewer {mark:?} | sort | xargs grep -H . >{:?}; \
          printf spoilt >many/1/1; rm many/2/2; chmod +x many/3/3; printf spoilt >many/junk; \
+         find one -perm -002 | grep . && exit 1; chmod 777 one; \
          sleep 0.05; touch {mark:?}; sleep 0.05",
         dev.world("written")
     );

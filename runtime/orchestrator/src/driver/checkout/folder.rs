@@ -6,7 +6,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -87,7 +87,7 @@ impl CheckoutFolder {
             let found = entry.metadata()?;
             if found.is_dir() {
                 let below = path + "/";
-                let usable = found.permissions().mode() & 0o700 == 0o700;
+                let usable = found.permissions().mode() & 0o7722 == 0o700;
                 let first = files.get(first_from(&below));
                 if usable && first.is_some_and(|file| file.path.starts_with(&below)) {
                     self.sweep(&below, files, earlier, intact)?
@@ -119,7 +119,7 @@ impl CheckoutFolder {
         for (end, _) in file.match_indices('/') {
             let folder = self.path().join(&file[..end]);
             if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                fs::create_dir(folder)?;
+                fs::DirBuilder::new().mode(0o755).create(folder)?;
             }
         }
         Ok(())
