@@ -118,3 +118,17 @@ fn each_units_log_is_masked_private_and_kept_across_commands() {
     let state = dev.state_git(&["cat-file", "--batch-all-objects", "--batch"]);
     assert!(!state.contains("***"));
 }
+
+#[test]
+fn an_image_with_a_tag_and_a_digest_is_no_login() {
+    let mut dev = Dev::initialised(json!({}));
+    let image = "docker://alpine:3.19@sha256:0123";
+    dev.sandbox.env.insert("BASE".into(), image.into());
+    dev.script(
+        "a.sh",
+        "#!/bin/sh\necho '{\"id\": \"alpine:3.19\"}' > \"$NYL_OUTPUTS\"\n",
+    );
+    dev.declare(json!({"a": {"command": ["./a.sh"], "env": {"passthrough": ["BASE"]}}}));
+    dev.expect("reconcile", 0, "a:executed");
+    dev.run("get output a/id").succeeds().says("alpine:3.19");
+}

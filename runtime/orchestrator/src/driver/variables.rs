@@ -11,9 +11,11 @@ use regex::Regex;
 
 /// A passed-through variable with one of these in its name is masked like a secret.
 const CREDENTIAL_WORDS: [&str; 5] = ["SECRET", "TOKEN", "PASSWORD", "PASSPHRASE", "_KEY"];
-/// The user and password in a URL. They are masked together, since a password such as `postgres` is also a word.
-static LOGIN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"://([^/:\s]*:[^/\s]+)@").expect("the pattern is valid"));
+/// The user and password in a URL. They are masked together, since a password such as `postgres` is also a word. An
+/// image's name and tag before its digest look the same.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"://([^/:\s]*:[^/\s]+)@(sha256:)?").expect("the pattern is valid")
+});
 
 /// Returns whether a passed-through variable of this name is masked.
 pub(super) fn is_credential(name: &str) -> bool {
@@ -87,7 +89,7 @@ impl UnitVariables {
             if is_credential(name) {
                 mask.add(&text);
             }
-            for login in LOGIN.captures_iter(&text) {
+            for login in LOGIN.captures_iter(&text).filter(|it| it.get(2).is_none()) {
                 mask.add(&login[1]);
             }
             values.push((name.to_owned(), value));
