@@ -134,3 +134,43 @@ fn an_earlier_secret_is_hidden_in_the_errors_and_the_record_of_an_exec() {
     }
     assert!(!dev.all_state().contains("planted"));
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn a_password_that_has_lost_its_mark_reaches_no_record() {
+    for (input, is_refused) in [
+        ("{ value = var.dsn }", true),
+        (
+            r#"{ password = sensitive(lower("PLANTED-IN-STATE")) }"#,
+            true,
+        ),
+        (r#"{ value = sensitive("vpc-0123456789") }"#, false),
+    ] {
+        let mut dev = Dev::initialised(json!({}));
+        dev.sandbox
+            .env
+            .insert("TF_VAR_dsn".into(), "planted-by-runner".into());
+        let module = format!(
+            "{EMPTY}variable \"dsn\" {{ sensitive = true }}\n\
+             resource \"terraform_data\" \"a\" {{ input = {input} }}\n\
+             output \"copy\" {{ value = join(\"\", values(terraform_data.a.output)) }}\n"
+        );
+        let spec = json!({
+            "source": {"path": "infra/db"},
+            "backend": {"path": dev.world("state/db.tfstate")},
+            "outputs": {"copy": {"type": "string"}},
+        });
+        dev.write("infra/db/main.tf", module);
+        dev.unit("db", "OpenTofu", spec, json!({}))
+            .append("units/db.yaml", "  env: {passthrough: [TF_VAR_dsn]}\n");
+        dev.commit("Add");
+        let run = dev.run("reconcile").never_says("planted-by-runner");
+        if is_refused {
+            run.exits(3).says("the output `copy` holds a secret");
+            dev.run("get output db/copy").never_says("planted");
+        } else {
+            run.succeeds();
+            assert_eq!(dev.output("db/copy"), "vpc-0123456789");
+        }
+    }
+}

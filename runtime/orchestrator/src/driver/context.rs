@@ -166,8 +166,7 @@ impl<'r> JobContext<'r> {
             .map_err(JobFailure::Failed)?;
         for (name, value) in outputs.iter().chain(artifacts) {
             if self.known_secrets().finds(value) {
-                let message = format!("the output `{name}` holds a secret; declare it sensitive");
-                return Err(JobFailure::Failed(message));
+                return Err(JobFailure::secret_in(name));
             }
         }
         Ok(outputs)

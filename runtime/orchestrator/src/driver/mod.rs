@@ -232,6 +232,12 @@ pub enum JobFailure {
 }
 
 impl JobFailure {
+    fn secret_in(output: &str) -> Self {
+        Self::Failed(format!(
+            "the output `{output}` holds a secret; declare it sensitive"
+        ))
+    }
+
     fn exited(name: &str, status: i32) -> Self {
         Self::Failed(format!("{name} exited with status {status}"))
     }

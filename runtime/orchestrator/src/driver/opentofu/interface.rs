@@ -12,10 +12,7 @@ pub(super) fn plainly_fits(files: &[Vec<u8>], spec: &TofuSpec, settings: &Settin
     let mut variables = BTreeSet::new();
     let mut outputs = BTreeSet::new();
     for bytes in files {
-        let Some(body) = str::from_utf8(bytes)
-            .ok()
-            .and_then(|text| hcl::parse(text).ok())
-        else {
+        let Some(body) = parsed(bytes) else {
             return false;
         };
         for block in body.blocks() {
@@ -43,4 +40,22 @@ pub(super) fn plainly_fits(files: &[Vec<u8>], spec: &TofuSpec, settings: &Settin
     }
     spec.variables.keys().all(|name| variables.contains(name))
         && settings.outputs.keys().all(|name| outputs.contains(name))
+}
+
+/// Returns the variables that the module's files plainly declare as sensitive.
+pub(super) fn sensitive_variables(files: &[Vec<u8>]) -> Vec<String> {
+    let is_mark = |it: &hcl::Attribute| it.key() == "sensitive" && it.expr == true.into();
+    let mut names = Vec::new();
+    for body in files.iter().filter_map(|bytes| parsed(bytes)) {
+        for block in body.blocks().filter(|it| it.identifier() == "variable") {
+            if block.body.attributes().any(is_mark) {
+                names.extend(block.labels.first().map(|it| it.as_str().to_owned()));
+            }
+        }
+    }
+    names
+}
+
+fn parsed(bytes: &[u8]) -> Option<hcl::Body> {
+    hcl::parse(str::from_utf8(bytes).ok()?).ok()
 }

@@ -30,7 +30,8 @@ impl PreparedModule<'_, '_> {
         if job.operation == Operation::Teardown {
             return Ok(forecast);
         }
-        let outputs = match context.recorded_outputs(outputs, &Map::new()) {
+        let checked = self.state.require_no_credentials(&outputs, settings);
+        let outputs = match checked.and_then(|()| context.recorded_outputs(outputs, &Map::new())) {
             Ok(outputs) => outputs,
             Err(failure) => {
                 forecast.failure = Some(failure.into());

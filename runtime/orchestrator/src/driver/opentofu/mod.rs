@@ -13,6 +13,7 @@ mod plan;
 mod plugins;
 mod rescue;
 mod rotation;
+mod sensitive;
 mod spec;
 mod state;
 mod summary;

@@ -7,7 +7,7 @@ use nyl_host::git::Result;
 use nyl_yaml::Value;
 
 use super::plan::SHORTEST_MASKED;
-use super::{TofuModule, TofuState};
+use super::{TofuModule, TofuState, sensitive};
 use crate::driver::variables::{StoredSecrets, is_credential};
 
 /// Has the job hide the secrets that its last execution left in `state`. If the state has changed since, any text in it
@@ -25,12 +25,16 @@ pub(super) fn hide_stored_secrets(module: &TofuModule<'_, '_>, state: &TofuState
     for secret in found.iter().flatten() {
         known.add(secret);
     }
+    let configuration = module.configuration()?;
+    for text in sensitive::passed_variables(context, &configuration) {
+        known.add(&text);
+    }
     let mut suspected = known.clone();
     for value in state.sensitive_values() {
         suspected.add_leaves(value);
     }
     if found.is_none() && may_hold_secrets(module) {
-        let mut source = String::from_utf8_lossy(&module.configuration()?.concat()).into_owned();
+        let mut source = String::from_utf8_lossy(&configuration.concat()).into_owned();
         source += &context.job.deployment.spec.to_string();
         for text in texts.iter().filter(|text| !text.is_name) {
             if text.content.len() >= SHORTEST_MASKED && !source.contains(&text.content) {
@@ -93,22 +97,6 @@ impl TofuState {
         }
     }
 
-    fn sensitive_values(&self) -> Vec<&Value> {
-        let outputs = self.outputs.values().filter(|output| output.sensitive);
-        let mut values = Vec::from_iter(outputs.map(|output| &output.value));
-        for instance in self.instances() {
-            for path in instance["sensitive_attributes"]
-                .as_array()
-                .into_iter()
-                .flatten()
-            {
-                let steps = path.as_array().into_iter().flatten();
-                values.push(without_type(steps.fold(&instance["attributes"], follow)));
-            }
-        }
-        values
-    }
-
     fn instances(&self) -> impl Iterator<Item = &Value> {
         let lists = self
             .resources
@@ -131,28 +119,11 @@ impl TofuState {
     }
 }
 
-/// Takes one step of a path in a state, which is the name of an attribute or a key with its type.
-fn follow<'v>(value: &'v Value, step: &Value) -> &'v Value {
-    let value = without_type(value);
-    match without_type(&step["value"]) {
-        Value::String(key) => &value[key],
-        index => &value[index.as_u64().unwrap_or_default() as usize],
-    }
-}
-
 /// Returns whether a value is stored together with its type, as that of an attribute is which takes any type.
-fn is_dynamic(value: &Value) -> bool {
+pub(super) fn is_dynamic(value: &Value) -> bool {
     value
         .as_object()
         .is_some_and(|fields| fields.keys().eq(["type", "value"]))
-}
-
-fn without_type(value: &Value) -> &Value {
-    if is_dynamic(value) {
-        &value["value"]
-    } else {
-        value
-    }
 }
 
 fn collect(value: &Value, is_name: bool, texts: &mut Vec<StateText>) {

@@ -72,18 +72,19 @@ impl TofuState {
         managed.filter(has_instances).count()
     }
 
-    pub fn outputs(self, settings: &Settings) -> std::result::Result<Map, JobFailure> {
-        let checked = |(name, output): (String, TofuOutput)| match settings.outputs.get(&name) {
+    pub fn outputs(&self, settings: &Settings) -> std::result::Result<Map, JobFailure> {
+        let checked = |(name, output): (&String, &TofuOutput)| match settings.outputs.get(name) {
             Some(declared) if output.sensitive && !declared.sensitive => {
-                Err(JobFailure::Failed(undeclared_secret(&name)))
+                Err(JobFailure::Failed(undeclared_secret(name)))
             }
-            _ => Ok((name, output.value)),
+            _ => Ok((name.clone(), output.value.clone())),
         };
         let mut outputs: Map = self
             .outputs
-            .into_iter()
+            .iter()
             .map(checked)
             .collect::<std::result::Result<_, _>>()?;
+        self.require_no_credentials(&outputs, settings)?;
         // The state leaves out an output that is null. The plan has shown that the module declares these.
         for name in settings.outputs.keys() {
             outputs.entry(name).or_insert(Value::Null);

@@ -111,14 +111,20 @@ fn resource_change(resource: &Value, mask: &Redactor) -> Option<ResourceChange> 
         Some("replace_because_tainted") => Some("it is tainted".into()),
         Some("replace_by_triggers") => Some("its replace_triggered_by asks for that".into()),
         _ if has("forget") && has("create") => Some("a new one is added".into()),
-        _ => moved_from.map(|old| format!("moved from {}", mask.text(old))),
+        _ => moved_from.map(|old| format!("moved from {}", masked_address(old, mask))),
     };
     Some(ResourceChange {
         action,
-        address: mask.text(&address_of(resource)),
+        address: masked_address(&address_of(resource), mask),
         note,
         attributes,
     })
+}
+
+/// Masks an address from its first key on. What stands before that is a name in the source.
+fn masked_address(address: &str, mask: &Redactor) -> String {
+    let (names, keyed) = address.split_at(address.find('[').unwrap_or(address.len()));
+    [names, &mask.text(keyed)].concat()
 }
 
 /// One place in a change: its two values, and the tool's marks on them.
@@ -359,6 +365,14 @@ mod tests {
             ]
         );
         assert!(!json!(summary).to_string().contains("hunter"));
+    }
+
+    #[test]
+    fn a_resource_keeps_a_name_that_is_also_a_sensitive_word() {
+        let change = json!({"actions": ["delete"], "before": {"user": "postgres"}, "before_sensitive": {"user": true}});
+        let summary =
+            summary_of(json!([{"address": "a.postgres[\"postgres\"]", "change": change}]));
+        assert_eq!(summary.resources[0].address, "a.postgres[\"***\"]");
     }
 
     #[test]
