@@ -76,7 +76,7 @@ def make(root: Path, size: Size, nyl: Path) -> workloads.Project:
     project.commit()
     for command in (["state", "init"], ["reconcile"]):
         measure.measure([nyl, *command, "-e", "bench"], root)
-    # They come last, because each running unit gets a checkout of the whole commit.
+    # They come last, because a first reconcile writes a checkout of the whole commit for each running unit.
     for number in range(size.unrelated):
         folder = root / f"services/s{number // 500}/m{number // 10}"
         folder.mkdir(parents=True, exist_ok=True)

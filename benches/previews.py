@@ -38,14 +38,15 @@ def make(root: Path, nyl: Path, count: int) -> None:
         run(nyl, "reconcile", "-e", f"pr-{number}", "--template", "preview", cwd=root)
 
 
-def count_fetches(argv: list[object], root: Path) -> int:
+def count_requests(argv: list[object], root: Path) -> list[int]:
+    """Returns the number of fetches, and that of all requests to the origin."""
     trace = root.parent / "trace"
     os.environ["GIT_TRACE"] = str(trace)
     measure.measure(argv, root)
     del os.environ["GIT_TRACE"]
-    fetches = trace.read_text().count("built-in: git upload-pack")
+    text = trace.read_text()
     trace.unlink()
-    return fetches
+    return [text.count(f"built-in: git {command}") for command in ("fetch", "upload-pack")]
 
 
 def main() -> None:
@@ -65,8 +66,8 @@ def main() -> None:
         rows = []
         for name, argv in [("get environments", listing), ("reconcile --template, none expired", sweep)]:
             seconds = measure.median([measure.measure(argv, root) for _ in range(arguments.runs)])
-            rows.append([name, measure.duration(seconds), str(count_fetches(argv, root))])
-    measure.print_table([f"{arguments.count} previews", "Time", "Fetches"], rows)
+            rows.append([name, measure.duration(seconds), *map(str, count_requests(argv, root))])
+    measure.print_table([f"{arguments.count} previews", "Time", "Fetches", "Requests"], rows)
 
 
 if __name__ == "__main__":
